@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use jsonschema::Draft;
 use jsonschema::error::ValidationErrorKind;
+use jsonschema::json::JsonText;
 use serde_json::{Map, Value, json};
 
 use super::decimal::{self, DOUBLE_DIGITS, Double};
@@ -11,10 +12,10 @@ use super::typing::NumberTypes;
 use crate::json::Json;
 use crate::text::excerpt;
 
-/// A tree cannot hold NaN. This is a number and no integer too, and no source is likely to send it.
+/// JSON cannot hold NaN. This is a number and no integer too, and no source is likely to send it.
 const NAN_STAND_IN: f64 = f64::MIN_POSITIVE;
 
-pub struct Validator(jsonschema::Validator);
+pub struct Validator(jsonschema::Validator<JsonText>);
 
 impl Validator {
     pub fn new(document: &Value) -> Result<Self, String> {
@@ -28,19 +29,23 @@ impl Validator {
 
     /// Returns the path of the first value that breaks the schema, and how.
     pub fn check(&self, record: Json, numbers: NumberTypes) -> Result<(), (String, String)> {
-        let tree = |read_finite: fn(&str) -> Option<f64>| {
-            record.to_tree_with(&|text| match decimal::non_finite(text.as_bytes()) {
+        let is_valid = |text: &[u8]| JsonText::parse(text).is_ok_and(|text| self.0.is_valid(text.root()));
+        let with_doubles = |read_finite: fn(&str) -> Option<f64>| {
+            let double = |text: &str| match decimal::non_finite(text.as_bytes()) {
                 Some(_) if !numbers.keeps_non_finite => None,
                 Some(value) => Some(if value.is_nan() { NAN_STAND_IN } else { value }),
                 None => read_finite(text),
-            })
+            };
+            record.to_tree_with(&double).to_string().into_bytes()
         };
-        let nearest = |text: &str| text.parse().ok();
-        // Rounding can carry a long decimal onto a bound that it is within. A tree is large, so one at a time is kept.
-        if self.0.is_valid(&tree(nearest)) || self.0.is_valid(&tree(toward_zero)) {
+        // Rounding can carry a long decimal onto a bound that it is within.
+        if is_valid(record.raw()) || is_valid(&with_doubles(toward_zero)) {
             return Ok(());
         }
-        self.0.validate(&tree(nearest)).map_err(|error| {
+        let text = with_doubles(|text| text.parse().ok());
+        let text = JsonText::parse(&text)
+            .map_err(|_| (String::new(), "only 127 levels of nesting can be validated".to_owned()))?;
+        self.0.validate(text.root()).map_err(|error| {
             let path = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
             let is_nan = error.instance().as_f64() == Some(NAN_STAND_IN);
             let value = if is_nan { "NaN".to_owned() } else { excerpt(&error.instance().to_string()) };
@@ -66,8 +71,8 @@ fn toward_zero(number: &str) -> Option<f64> {
 }
 
 /// The schema may refer to nothing outside itself.
-fn compile(schema: &Value, draft: Draft) -> Result<jsonschema::Validator, String> {
-    let options = jsonschema::options().with_draft(draft).should_validate_formats(false).offline();
+fn compile(schema: &Value, draft: Draft) -> Result<jsonschema::Validator<JsonText>, String> {
+    let options = jsonschema::options_for().with_draft(draft).should_validate_formats(false).offline();
     options.build(schema).map_err(|error| excerpt(&error.to_string()))
 }
 
