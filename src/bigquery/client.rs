@@ -8,7 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use reqwest::header::{HeaderValue, IF_MATCH};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
-use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, Semaphore};
 
@@ -26,7 +27,7 @@ use super::scratch::Scratch;
 use super::storage::{Bucket, Storage};
 use super::upload::{Payload, UPLOAD_SLOTS};
 use crate::rows::wire::{AVRO, NDJSON};
-use crate::rules::table::{DatasetRef, Field, Table, TableRef, integer};
+use crate::rules::table::{DatasetRef, Field, Labels, Table, TableRef, integer};
 use crate::run_id::RunId;
 
 pub const DEFAULT_LOCATION: &str = "US";
@@ -264,9 +265,23 @@ impl Client {
     }
 
     pub async fn get_table(&self, table: &TableRef) -> Result<Option<Table>> {
+        Ok(self.received(table, self.read_table(table).await?))
+    }
+
+    /// Reads past the columns, which can be thousands. A table that does not exist has no labels.
+    pub async fn get_labels(&self, table: &TableRef) -> Result<Labels> {
+        #[derive(Deserialize)]
+        struct Labelled {
+            #[serde(default)]
+            labels: Labels,
+        }
+        Ok(self.read_table::<Labelled>(table).await?.map(|table| table.labels).unwrap_or_default())
+    }
+
+    async fn read_table<T: DeserializeOwned>(&self, table: &TableRef) -> Result<Option<T>> {
         let url = self.dataset_url(&table.dataset, &["tables", &table.name])?;
         let answer = self.shared.bigquery.call(&format!("read table {table}"), Method::GET, &url, None).await;
-        Ok(self.received(table, unless(StatusCode::NOT_FOUND, answer)?))
+        unless(StatusCode::NOT_FOUND, answer)
     }
 
     pub async fn list_tables(&self, dataset: &DatasetRef) -> Result<Vec<String>> {

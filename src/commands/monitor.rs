@@ -158,7 +158,7 @@ fn row(run: &LoadRow, table: &TableReport) -> LoadRow {
         delete_records: table.deletes,
         rows_removed: effects.removed_rows,
         rows_waiting: table.waiting,
-        columns_added: effects.added_columns.clone(),
+        columns_added: effects.added_columns.iter().map(ToString::to_string).collect(),
         bytes_billed: effects.bytes_billed,
         error: effects.failure.clone().filter(|_| run.status == "failed").or(run.error.clone()),
         ..run.clone()

@@ -12,6 +12,7 @@ use crate::rules::time::Moment;
 #[derive(Clone, Default)]
 pub struct Envelope<'a> {
     is_airbyte: bool,
+    has_read_ahead: bool,
     /// Whether its `type` is RECORD, written plainly.
     is_record: Option<bool>,
     stream: Option<&'a str>,
@@ -40,11 +41,17 @@ impl<'a> Envelope<'a> {
         };
         envelope.read_to_record(cursor)?;
         if envelope.stream.is_none() {
+            envelope.has_read_ahead = true;
             let mut ahead = *cursor;
             ahead.skip()?;
             envelope.read_to_end(&mut ahead)?;
         }
         Some((envelope.stream()?, envelope))
+    }
+
+    /// Whether [`Self::open`] had to look past the record for its stream.
+    pub fn has_read_ahead(&self) -> bool {
+        self.has_read_ahead
     }
 
     /// Reads on from the record's end. Returns the record's version, and when it was extracted.

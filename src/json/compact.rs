@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::text::{close_with, unquote, write_quoted, write_string};
+use super::text::{close_with, unquote, write_string};
 use super::{Json, Kind};
 
 /// By default, everything stays as it was written.
 pub trait Style {
     fn write_scalar(&self, scalar: Json, out: &mut Vec<u8>) {
-        out.extend_from_slice(scalar.raw());
+        scalar.write_raw(out);
     }
 
     /// The members of an object in their new order, each with its key if that is to be spelt anew.
@@ -24,7 +24,7 @@ impl Style for PlainEscapes {
     fn write_scalar(&self, scalar: Json, out: &mut Vec<u8>) {
         match scalar.kind() {
             Kind::String => write_string(&unquote(scalar.raw_str()), out),
-            _ => out.extend_from_slice(scalar.raw()),
+            _ => scalar.write_raw(out),
         }
     }
 
@@ -56,7 +56,7 @@ fn write_object(object: Json, style: &impl Style, out: &mut Vec<u8>) {
     for (key, member) in style.members(object) {
         match key {
             Some(key) => write_string(&key, out),
-            None => write_quoted(member.raw_key(), out),
+            None => member.write_raw_key(out),
         }
         out.push(b':');
         write_compact(member, style, out);

@@ -102,6 +102,12 @@ impl<'a> Cursor<'a> {
         Self { at: position, ..self }
     }
 
+    /// The cursor as it would stand in another span of `text`, which has the same bytes before `position`.
+    #[inline]
+    pub fn moved_to(self, text: &'a str, position: usize, end: usize) -> Self {
+        Self { text: &text[..end], at: position, ..self }
+    }
+
     /// What lies between two positions.
     #[inline]
     pub fn text(&self, span: Range<usize>) -> &'a [u8] {
@@ -143,27 +149,37 @@ impl<'a> Cursor<'a> {
         self.text.as_bytes().get(self.at).copied().unwrap_or(0)
     }
 
-    /// The next two bytes, or zeros near the end.
+    /// The next bytes, unless the text ends before.
     #[inline(always)]
-    pub fn peek_two(&self) -> [u8; 2] {
-        self.rest().first_chunk().copied().unwrap_or_default()
+    pub fn ahead<const N: usize>(&self) -> Option<&'a [u8; N]> {
+        self.text.as_bytes().get(self.at..)?.first_chunk()
     }
 
     /// Passes these bytes, if they are next.
     #[inline(always)]
     pub fn eat<const N: usize>(&mut self, expected: &[u8; N]) -> bool {
-        let is_next = self.rest().first_chunk() == Some(expected);
+        let is_next = self.ahead() == Some(expected);
         if is_next {
             self.at += N;
         }
         is_next
     }
 
-    /// Passes text that the caller has checked, and the white space after it.
+    /// Passes a comma or a colon with the white space around it, if that is next. Otherwise it passes only white space.
     #[inline(always)]
-    pub(super) fn pass(&mut self, length: usize) {
-        self.at += length;
-        self.skip_spaces();
+    fn eat_separator(&mut self, separator: u8) -> bool {
+        match self.ahead() {
+            Some([own, b' ', b'!'..=u8::MAX]) if *own == separator => self.at += 2,
+            Some([own, b'!'..=u8::MAX, _]) if *own == separator => self.at += 1,
+            _ => {
+                self.skip_spaces();
+                if !self.eat(&[separator]) {
+                    return false;
+                }
+                self.skip_spaces();
+            }
+        }
+        true
     }
 
     #[inline(always)]
@@ -176,8 +192,8 @@ impl<'a> Cursor<'a> {
     /// Steps into an object or an array. Returns whether it has anything in it, and steps out again if not.
     #[inline(always)]
     pub fn enter(&mut self, [open, close]: &[u8; 2]) -> Option<bool> {
-        let room = self.room.checked_sub(1).filter(|_| self.peek() == *open)?;
-        self.pass(1);
+        let room = self.room.checked_sub(1).filter(|_| self.eat(&[*open]))?;
+        self.skip_spaces();
         if self.eat(&[*close]) {
             return Some(false);
         }
@@ -188,18 +204,11 @@ impl<'a> Cursor<'a> {
     /// Follows each member or element. Returns whether another comes, and steps out if not.
     #[inline(always)]
     pub fn has_more(&mut self, [_, close]: &[u8; 2]) -> Option<bool> {
-        if self.peek() != b',' {
-            self.skip_spaces();
-            if self.eat(&[*close]) {
-                self.room += 1;
-                return Some(false);
-            }
-            if self.peek() != b',' {
-                return None;
-            }
+        if self.eat_separator(b',') {
+            return Some(true);
         }
-        self.pass(1);
-        Some(true)
+        self.eat(&[*close]).then(|| self.room += 1)?;
+        Some(false)
     }
 
     /// Steps to a member's value, and returns its key as written between the quotes.
@@ -217,25 +226,34 @@ impl<'a> Cursor<'a> {
         }
         self.pass_string()?;
         let span = start + 1..self.at - 1;
-        if self.peek() != b':' {
-            self.skip_spaces();
-        }
-        (self.peek() == b':').then(|| self.pass(1))?;
+        self.pass_key(0)?;
         Some(span)
     }
 
-    /// Passes any value but a container. Returns its kind, and whether it has no escapes.
+    /// Passes so many bytes of a key that the caller has checked, and steps to its value.
     #[inline(always)]
-    pub(super) fn pass_scalar(&mut self) -> Option<(Kind, bool)> {
+    pub(super) fn pass_key(&mut self, length: usize) -> Option<()> {
+        self.at += length;
+        self.eat_separator(b':').then_some(())
+    }
+
+    /// Passes any value but a container. `take` gets its kind, where it ends, and whether it has no escapes. Inlined, it is
+    /// compiled for each of the usual kinds.
+    #[inline(always)]
+    pub(super) fn pass_scalar<T>(&mut self, take: impl FnOnce(Kind, usize, bool) -> T) -> Option<T> {
         let kind = match self.peek() {
-            b'"' => return Some((Kind::String, self.pass_string()?)),
+            b'"' => {
+                let is_plain = self.pass_string()?;
+                return Some(take(Kind::String, self.at, is_plain));
+            }
             b'0'..=b'9' => self.pass_number()?,
-            b'n' if self.eat(b"null") => Kind::Null,
-            b't' if self.eat(b"true") => Kind::Boolean,
-            b'f' if self.eat(b"false") => Kind::Boolean,
+            b'n' if self.eat(b"null") => return Some(take(Kind::Null, self.at, true)),
+            b't' if self.eat(b"true") => return Some(take(Kind::Boolean, self.at, true)),
+            b'f' if self.eat(b"false") => return Some(take(Kind::Boolean, self.at, true)),
             _ => self.pass_rare_scalar()?,
         };
-        Some((kind, true))
+        debug_assert_eq!(kind, Kind::Number);
+        Some(take(Kind::Number, self.at, true))
     }
 
     #[inline(never)]
@@ -320,7 +338,7 @@ impl<'a> Cursor<'a> {
         match self.peek() {
             b'{' => self.count_container(OBJECT),
             b'[' => self.count_container(ARRAY),
-            _ => self.pass_scalar().map(|_| 1),
+            _ => self.pass_scalar(|_, _, _| 1),
         }
     }
 
@@ -419,6 +437,12 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// Whether JSON writes this text as it is, between quotes.
+#[inline]
+pub fn needs_no_escapes(text: &[u8]) -> bool {
+    end_of_plain_text(text, 0) == text.len()
+}
+
 /// The position of the first quote, backslash or control character from `start` on:
 /// <https://graphics.stanford.edu/~seander/bithacks.html#HasLessInWord>
 #[inline(always)]
@@ -437,7 +461,7 @@ fn first_flagged(text: &[u8], mut at: usize, flag: impl Fn(u64) -> u64) -> usize
     loop {
         let word = match text.get(at..at + 8).and_then(<[u8]>::first_chunk) {
             Some(word) => u64::from_le_bytes(*word),
-            None => padded_word(&text[at..]),
+            None => padded(&text[at..]) as u64,
         };
         let flags = flag(word) & (ONES << 7);
         if flags != 0 {
@@ -447,7 +471,8 @@ fn first_flagged(text: &[u8], mut at: usize, flag: impl Fn(u64) -> u64) -> usize
     }
 }
 
+/// The last bytes of a text as a number, the first of them lowest.
 #[cold]
-fn padded_word(end: &[u8]) -> u64 {
-    end.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte))
+pub(super) fn padded(end: &[u8]) -> u128 {
+    end.iter().rev().fold(0, |word, byte| word << 8 | u128::from(*byte))
 }

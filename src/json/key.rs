@@ -1,6 +1,6 @@
 //! The bytes of a key. Every value in NDJSON copies one, so short ones are kept in place.
 
-use super::text::append_padded;
+use super::text::{append_padded, write_string};
 
 const SHORT: usize = 30;
 
@@ -18,6 +18,14 @@ impl KeyBytes {
             None => return Self::Long(bytes.into()),
         }
         Self::Short(bytes.len() as u8, padded)
+    }
+
+    /// A name with its quotes and its colon.
+    pub fn before_value(name: &str) -> Self {
+        let mut written = Vec::with_capacity(name.len() + "\"\":".len());
+        write_string(name, &mut written);
+        written.push(b':');
+        Self::new(&written)
     }
 
     #[inline]

@@ -6,63 +6,41 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::cursor::Cursor;
-use super::key::KeyBytes;
+use super::cursor::{Cursor, padded};
 
-const WORD_BYTES: usize = size_of::<u128>();
+/// So much of a key is compared in one step.
+const HEAD_BYTES: usize = size_of::<u128>();
 const NO_GUESS: u32 = u32::MAX;
 /// Threads that corrected every wrong guess would fight over the memory, so about one in this many is corrected.
 const MISSES_PER_CORRECTION: usize = 61;
 
-/// A key with its quotes and its colon, ready to be compared in one step.
-struct ExpectedKey {
-    head: u128,
-    head_mask: u128,
-    written: KeyBytes,
-    length: u32,
-}
-
-impl ExpectedKey {
-    /// `raw_key` is as written between the quotes.
-    fn new(raw_key: &[u8]) -> Self {
-        let written = [b"\"", raw_key, b"\":"].concat();
-        let head = &written[..written.len().min(WORD_BYTES)];
-        let mut padded = [0; WORD_BYTES];
-        padded[..head.len()].copy_from_slice(head);
-        let head_mask = u128::MAX >> (8 * (WORD_BYTES - head.len()));
-        Self {
-            head: u128::from_le_bytes(padded),
-            head_mask,
-            written: KeyBytes::new(&written),
-            length: written.len() as u32,
-        }
+/// For each length, the bits that so many bytes take.
+const MASKS: [u128; HEAD_BYTES + 1] = {
+    let mut masks = [0; HEAD_BYTES + 1];
+    let mut length = 1;
+    while length <= HEAD_BYTES {
+        masks[length] = u128::MAX >> (8 * (HEAD_BYTES - length));
+        length += 1;
     }
-
-    fn raw_key(&self) -> &[u8] {
-        &self.written.bytes()[1..self.length as usize - 2]
-    }
-
-    /// Whether the text starts with this key, and has no space before its colon.
-    #[inline(always)]
-    fn starts(&self, text: &[u8]) -> bool {
-        match text.first_chunk() {
-            Some(head) if u128::from_le_bytes(*head) & self.head_mask != self.head => false,
-            Some(_) if self.length as usize <= WORD_BYTES => true,
-            _ => text.starts_with(self.written.bytes()),
-        }
-    }
-}
+    masks
+};
 
 /// The keys that one kind of object has had, each with a `T`. Threads may share it.
 pub struct KnownKeys<T> {
     keys: Vec<KnownKey<T>>,
+    /// What follows the head of each key that is longer than that.
+    tails: Vec<u8>,
     positions: HashTable<u32>,
     hasher: RandomState,
     first: AtomicU32,
 }
 
+/// A key as written, with its quotes.
 struct KnownKey<T> {
-    expected: ExpectedKey,
+    head: [u8; HEAD_BYTES],
+    length: u32,
+    /// Where the rest of it starts in [`KnownKeys::tails`].
+    tail: u32,
     /// The key that is likely to follow.
     next: AtomicU32,
     value: T,
@@ -84,6 +62,7 @@ impl<T> KnownKeys<T> {
     pub fn with_capacity(keys: usize) -> Self {
         Self {
             keys: Vec::with_capacity(keys),
+            tails: Vec::new(),
             positions: HashTable::with_capacity(keys),
             hasher: RandomState::default(),
             first: AtomicU32::new(NO_GUESS),
@@ -97,18 +76,32 @@ impl<T> KnownKeys<T> {
 
     /// `raw_key` is as written between the quotes.
     pub fn insert(&mut self, raw_key: &[u8], value: T) {
-        let rehash = |position: &u32| hash(&self.hasher, self.keys[*position as usize].expected.raw_key());
-        self.positions.insert_unique(hash(&self.hasher, raw_key), self.keys.len() as u32, rehash);
-        self.keys.push(KnownKey { expected: ExpectedKey::new(raw_key), next: AtomicU32::new(NO_GUESS), value });
+        let written = [b"\"", raw_key, b"\""].concat();
+        let (head, tail) = split(&written, written.len());
+        let key = KnownKey {
+            head: head.to_le_bytes(),
+            length: written.len() as u32,
+            tail: self.tails.len() as u32,
+            next: AtomicU32::new(NO_GUESS),
+            value,
+        };
+        self.tails.extend(tail);
+        let hash_of = |key: &KnownKey<T>| hash(&self.hasher, key.head(), key.tail(&self.tails));
+        self.positions.insert_unique(hash_of(&key), self.keys.len() as u32, |own| hash_of(&self.keys[*own as usize]));
+        self.keys.push(key);
     }
 
-    /// `text` starts with the key's quote.
-    #[inline(never)]
-    fn position(&self, text: &[u8], raw_key: &[u8]) -> Option<u32> {
-        self.positions.iter_hash(hash(&self.hasher, raw_key)).copied().find(|position| {
-            let key = &self.keys[*position as usize].expected;
-            key.starts(text) || key.raw_key() == raw_key
-        })
+    #[inline(always)]
+    fn is(&self, key: &KnownKey<T>, (head, tail): (u128, &[u8])) -> bool {
+        head == key.head() && (key.length as usize <= HEAD_BYTES || tail == key.tail(&self.tails))
+    }
+
+    /// `text` starts with a key that has this length with its quotes.
+    #[inline(always)]
+    fn position(&self, text: &[u8], length: usize) -> Option<u32> {
+        let (head, tail) = split(text, length);
+        let is_it = |position: &u32| self.is(&self.keys[*position as usize], (head, tail));
+        self.positions.find(hash(&self.hasher, head, tail), is_it).copied()
     }
 
     #[inline]
@@ -117,10 +110,36 @@ impl<T> KnownKeys<T> {
     }
 }
 
+impl<T> KnownKey<T> {
+    #[inline(always)]
+    fn head(&self) -> u128 {
+        u128::from_le_bytes(self.head)
+    }
+
+    #[inline]
+    fn tail<'t>(&self, tails: &'t [u8]) -> &'t [u8] {
+        &tails[self.tail as usize..][..(self.length as usize).saturating_sub(HEAD_BYTES)]
+    }
+}
+
+/// The first `length` bytes of the text, as a head and a tail.
 #[inline(always)]
-fn hash(state: &RandomState, raw_key: &[u8]) -> u64 {
+fn split(text: &[u8], length: usize) -> (u128, &[u8]) {
+    let start = text.first_chunk().map_or_else(|| padded(text), |start| u128::from_le_bytes(*start));
+    match MASKS.get(length) {
+        Some(mask) => (start & mask, &[]),
+        None => (start, text.get(HEAD_BYTES..length).unwrap_or_default()),
+    }
+}
+
+/// Most keys have no tail, so their length causes no branch.
+#[inline(always)]
+fn hash(state: &RandomState, head: u128, tail: &[u8]) -> u64 {
     let mut hasher = state.build_hasher();
-    hasher.write(raw_key);
+    hasher.write_u128(head);
+    if !tail.is_empty() {
+        hasher.write(tail);
+    }
     hasher.finish()
 }
 
@@ -131,13 +150,13 @@ impl<'k, T> KeyReader<'k, T> {
         let text = cursor.rest();
         let guessed = self.guess.load(Ordering::Relaxed);
         let key = match self.known.keys.get(guessed as usize) {
-            Some(key) if key.expected.starts(text) => {
-                cursor.pass(key.expected.length as usize);
+            Some(key) if self.known.is(key, split(text, key.length as usize)) => {
+                cursor.pass_key(key.length as usize)?;
                 key
             }
             _ => {
                 let raw_key = cursor.key()?;
-                let Some(position) = self.known.position(text, raw_key) else { return Some(Err(raw_key)) };
+                let Some(position) = self.known.position(text, raw_key.len() + 2) else { return Some(Err(raw_key)) };
                 if guessed == NO_GUESS || cursor.position().is_multiple_of(MISSES_PER_CORRECTION) {
                     self.guess.store(position, Ordering::Relaxed);
                 }

@@ -14,9 +14,9 @@ mod tape;
 mod text;
 
 pub use compact::{PlainEscapes, Style, write_compact};
-pub use cursor::{ARRAY, Cursor, Kind, OBJECT, ParseError, check};
+pub use cursor::{ARRAY, Cursor, Kind, OBJECT, ParseError, check, needs_no_escapes};
 pub use key::KeyBytes;
 pub use known_keys::KnownKeys;
 pub use repeated_keys::{Likeness, without_repeated_keys};
 pub use tape::{Json, LONG_TEXT_BYTES, Tape};
-pub use text::{append_first, close_with, unescaped, unquote, write_quoted, write_string};
+pub use text::{append_after, append_first, close_with, unescaped, unquote, write_quoted, write_string};

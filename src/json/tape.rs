@@ -65,7 +65,7 @@ impl Tape {
             b'{' => self.push_container(cursor, key, Kind::Object),
             b'[' => self.push_container(cursor, key, Kind::Array),
             _ => {
-                let node = Node { key, ..cursor.scalar()?.node };
+                let node = cursor.scalar(|scalar| Node { key, ..*scalar.node })?;
                 self.nodes.push(node);
                 Some(node.has_leaf)
             }
@@ -110,25 +110,16 @@ impl<'a> Cursor<'a> {
         Some(Json::new(self.whole_text(), &tape.nodes))
     }
 
-    /// Passes any value but a container, which needs no tape.
+    /// Passes any value but a container, which needs no tape, and shows it to `take`.
     #[inline(always)]
-    pub fn scalar(&mut self) -> Option<Scalar<'a>> {
-        let start = self.position();
-        let (kind, is_plain) = self.pass_scalar()?;
-        Some(Scalar { text: self.whole_text(), node: Node::new(NO_KEY, start..self.position(), kind, is_plain) })
-    }
-}
-
-/// A value that is its own tape.
-pub struct Scalar<'a> {
-    text: &'a str,
-    node: Node,
-}
-
-impl Scalar<'_> {
-    #[inline(always)]
-    pub fn json(&self) -> Json<'_> {
-        Json { text: self.text, node: &self.node, descendants: &[] }
+    pub fn scalar<T>(&mut self, take: impl FnOnce(Json) -> T) -> Option<T> {
+        let (text, start) = (self.whole_text(), self.position());
+        self.pass_scalar(
+            #[inline(always)]
+            |kind, end, is_plain| {
+                take(Json { text, node: &Node::new(NO_KEY, start..end, kind, is_plain), descendants: &[] })
+            },
+        )
     }
 }
 
@@ -232,6 +223,25 @@ impl<'a> Json<'a> {
         &self.text.as_bytes()[self.node.key.0 as usize..self.node.key.1 as usize]
     }
 
+    /// The value as written, and whatever text follows it.
+    #[inline(always)]
+    pub fn with_following_text(self) -> &'a [u8] {
+        &self.text.as_bytes()[self.node.start as usize..]
+    }
+
+    /// Appends the value as written.
+    #[inline(always)]
+    pub fn write_raw(self, out: &mut Vec<u8>) {
+        text::append_first(self.span().len(), self.with_following_text(), out);
+    }
+
+    /// Appends a member's key as written, with its quotes.
+    #[inline(always)]
+    pub(super) fn write_raw_key(self, out: &mut Vec<u8>) {
+        let (start, end) = (self.node.key.0 as usize - 1, self.node.key.1 as usize + 1);
+        text::append_first(end - start, &self.text.as_bytes()[start..], out);
+    }
+
     /// The key of an object's member. Empty for any other value.
     pub fn key(self) -> Cow<'a, str> {
         match self.node.key {
@@ -243,6 +253,15 @@ impl<'a> Json<'a> {
     #[inline(always)]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         self.node.as_str(self.text)
+    }
+
+    /// What a string says, for those who need no `str`.
+    #[inline(always)]
+    pub fn as_bytes(self) -> Option<Cow<'a, [u8]>> {
+        match self.raw() {
+            [b'"', inner @ .., _] if self.is_plain() => Some(inner.into()),
+            _ => self.as_str().map(|text| text.into_owned().into_bytes().into()),
+        }
     }
 
     /// An array's elements or an object's members.

@@ -90,6 +90,26 @@ pub fn append_first(length: usize, source: &[u8], out: &mut Vec<u8>) {
     }
 }
 
+/// The same after a word, with one look at the room that is left.
+#[inline(always)]
+pub fn append_after(word: [u8; 8], length: usize, source: &[u8], out: &mut Vec<u8>) {
+    match source.first_chunk::<SHORT_BYTES>() {
+        Some(padded) if length <= SHORT_BYTES => {
+            let mut both = [0; 8 + SHORT_BYTES];
+            both[..8].copy_from_slice(&word);
+            both[8..].copy_from_slice(padded);
+            append_padded(8 + length, &both, out);
+        }
+        _ => append_long(word, &source[..length], out),
+    }
+}
+
+#[inline(never)]
+fn append_long(word: [u8; 8], bytes: &[u8], out: &mut Vec<u8>) {
+    out.extend_from_slice(&word);
+    out.extend_from_slice(bytes);
+}
+
 /// Appends the first `length` bytes of `padded`. A copy of a fixed size needs no call.
 #[inline(always)]
 pub(super) fn append_padded<const N: usize>(length: usize, padded: &[u8; N], out: &mut Vec<u8>) {

@@ -4,15 +4,11 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::input::{self, BadLine, Envelope, Message, Protocol, StreamName};
-use crate::json::Cursor;
+use crate::input::{self, BadLine, Message, Protocol, StreamName};
 use crate::rules::time::Moment;
 
-/// A longer line is for the parser, which has the limits on size.
-const MAX_SCANNED_BYTES: usize = 256 << 10;
-
 pub struct Chunk {
-    pub bytes: Vec<u8>,
+    pub text: Lines,
     /// None for the input itself.
     pub file: Option<Arc<BatchFile>>,
     pub first_line: u64,
@@ -22,6 +18,43 @@ pub struct Chunk {
     pub files_follow: bool,
 }
 
+/// Whole lines, each with its line feed.
+pub struct Lines {
+    bytes: Vec<u8>,
+    /// The position of each line feed.
+    ends: Vec<u32>,
+}
+
+impl Lines {
+    pub fn new(bytes: Vec<u8>) -> Self {
+        Self { ends: memchr::memchr_iter(b'\n', &bytes).map(|end| end as u32).collect(), bytes }
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Blank lines count too.
+    pub fn count(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// Those that are not blank.
+    pub fn iter(&self) -> impl Iterator<Item = Line> {
+        let mut next = 0;
+        self.ends.iter().map(|end| *end as usize).enumerate().filter_map(move |(index, end)| {
+            let span = content(&self.bytes, std::mem::replace(&mut next, end + 1)..end);
+            (!span.is_empty()).then_some(Line { index, span })
+        })
+    }
+
+    /// The position after a line's line feed.
+    pub fn end_of(&self, line: &Line) -> usize {
+        self.ends[line.index] as usize + 1
+    }
+}
+
 pub struct BatchFile {
     pub stream: StreamName<'static>,
     pub version: Option<i64>,
@@ -29,36 +62,18 @@ pub struct BatchFile {
     pub named_on: u64,
 }
 
+impl BatchFile {
+    /// Its stream, without a copy of the name.
+    pub fn stream_name(&self) -> StreamName<'_> {
+        StreamName { name: (&*self.stream.name).into(), namespace: None }
+    }
+}
+
 #[derive(Clone)]
 pub struct Line {
     /// Within its chunk.
     pub index: usize,
     pub span: Range<usize>,
-}
-
-/// A line whose scanner stands at its record.
-pub struct Scanned<'a> {
-    pub stream: StreamName<'a>,
-    pub scanner: Cursor<'a>,
-    pub rest: RestOfLine<'a>,
-}
-
-pub enum RestOfLine<'a> {
-    Envelope(Envelope<'a>),
-    /// With the version of the BATCH.
-    OfFile(Option<i64>),
-}
-
-impl<'a> RestOfLine<'a> {
-    /// Follows the record. Gives its version and when it was extracted, or None if the line is no plain RECORD after all.
-    #[inline(always)]
-    pub fn read(self, scanner: &mut Cursor<'a>) -> Option<(Option<i64>, Option<Moment>)> {
-        let sent = match self {
-            Self::Envelope(envelope) => envelope.close(scanner)?,
-            Self::OfFile(version) => (version, None),
-        };
-        (scanner.is_done() && !scanner.has_passed_lone_surrogate()).then_some(sent)
-    }
 }
 
 /// A line's number, for messages.
@@ -74,49 +89,16 @@ impl fmt::Display for Place<'_> {
 }
 
 impl Chunk {
-    /// The lines that are not blank.
-    pub fn lines(&self) -> impl Iterator<Item = Line> {
-        let mut next = 0;
-        memchr::memchr_iter(b'\n', &self.bytes).enumerate().filter_map(move |(index, end)| {
-            let span = content(&self.bytes, std::mem::replace(&mut next, end + 1)..end);
-            (!span.is_empty()).then_some(Line { index, span })
-        })
-    }
-
     /// Whether this line is the BATCH whose files come next.
     pub fn files_follow_from(&self, line: &Line) -> bool {
-        self.files_follow && self.bytes[line.span.end..].trim_ascii().is_empty()
-    }
-
-    /// All its lines, if [`Self::scan_to_record`] can read them.
-    pub fn scannable_text(&self) -> Option<&str> {
-        simdutf8::basic::from_utf8(&self.bytes).ok()
-    }
-
-    /// None unless the line begins as the usual record does.
-    #[inline(always)]
-    pub fn scan_to_record<'a>(&'a self, protocol: Protocol, text: &'a str, line: &Line) -> Option<Scanned<'a>> {
-        if line.span.len() > MAX_SCANNED_BYTES {
-            return None;
-        }
-        let mut scanner = Cursor::new(text, line.span.clone());
-        let (stream, rest) = match &self.file {
-            Some(file) => {
-                (StreamName { name: (&*file.stream.name).into(), namespace: None }, RestOfLine::OfFile(file.version))
-            }
-            None => {
-                let (stream, envelope) = Envelope::open(protocol, &mut scanner)?;
-                (stream, RestOfLine::Envelope(envelope))
-            }
-        };
-        Some(Scanned { stream, scanner, rest })
+        self.files_follow && self.text.bytes[line.span.end..].trim_ascii().is_empty()
     }
 
     /// A line of the input is a message, and a line of a BATCH file is a bare record.
     pub fn message(&self, protocol: Protocol, line: &Line) -> Result<Message<'_>, BadLine> {
-        let bytes = &self.bytes[line.span.clone()];
+        let bytes = &self.text.bytes[line.span.clone()];
         let Some(file) = &self.file else { return protocol.read(bytes) };
-        input::read_bare_record(bytes, StreamName { name: (&*file.stream.name).into(), namespace: None }, file.version)
+        input::read_bare_record(bytes, file.stream_name(), file.version)
     }
 
     pub fn sequence(&self, line: &Line) -> i64 {
@@ -130,7 +112,7 @@ impl Chunk {
 
 /// Files that were joined with `cat` have a byte-order mark in the middle.
 #[inline]
-pub fn content(bytes: &[u8], line: Range<usize>) -> Range<usize> {
+fn content(bytes: &[u8], line: Range<usize>) -> Range<usize> {
     let rest = bytes[line.clone()].strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes[line.clone()]);
     let start = line.end - rest.len();
     start..start + rest.trim_ascii_end().len()

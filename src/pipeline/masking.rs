@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use super::chunk::{Chunk, Line, Scanned};
+use super::chunk::{Chunk, Line, Lines};
+use super::scanner::Scanner;
 use crate::input::mask::{LineMasker, Masks, Stop};
 use crate::input::{Message, Protocol, StreamName};
 use crate::json::{Cursor, ParseError};
@@ -17,16 +18,15 @@ use crate::rules::limits::FEWER_VALUES;
 pub fn mask(chunk: &mut Chunk, protocol: Protocol, masker: &mut LineMasker) -> Vec<usize> {
     masker.refresh();
     // Hashes are longer than most values.
-    let mut masked = Vec::with_capacity(chunk.bytes.len() + chunk.bytes.len() / 4);
+    let mut masked = Vec::with_capacity(chunk.text.bytes().len() + chunk.text.bytes().len() / 4);
     let mut copied = 0;
     let mut held_back = Vec::new();
-    let text = chunk.scannable_text();
-    for line in chunk.lines() {
-        masked.extend_from_slice(&chunk.bytes[copied..line.span.start]);
+    let mut scanner = Scanner::new(chunk, protocol);
+    for line in chunk.text.iter() {
+        masked.extend_from_slice(&chunk.text.bytes()[copied..line.span.start]);
         copied = line.span.end;
         let start = masked.len();
-        let scanned = text.and_then(|text| chunk.scan_to_record(protocol, text, &line));
-        if scanned.and_then(|scanned| mask_usual_line(scanned, &line, masker, &mut masked)).is_some() {
+        if mask_usual_line(&mut scanner, &line, masker, &mut masked).is_some() {
             continue;
         }
         masked.truncate(start);
@@ -36,8 +36,8 @@ pub fn mask(chunk: &mut Chunk, protocol: Protocol, masker: &mut LineMasker) -> V
             held_back.push(line.index);
         }
     }
-    masked.extend_from_slice(&chunk.bytes[copied..]);
-    chunk.bytes = masked;
+    masked.extend_from_slice(&chunk.text.bytes()[copied..]);
+    chunk.text = Lines::new(masked);
     held_back
 }
 
@@ -59,7 +59,7 @@ pub fn mask_held_back(
     }
     bytes.push(b'\n');
     Ok(Chunk {
-        bytes,
+        text: Lines::new(bytes),
         file: chunk.file.clone(),
         first_line: chunk.place(line).0,
         first_sequence: chunk.sequence(line),
@@ -85,12 +85,12 @@ fn learn(masks: &Masks, stream: &StreamName, stop: Stop) -> Result<()> {
 
 /// Masks the record while its line is being read.
 #[inline]
-fn mask_usual_line(scanned: Scanned, line: &Line, masker: &mut LineMasker, out: &mut Vec<u8>) -> Option<()> {
-    let Scanned { stream, scanner: mut cursor, rest } = scanned;
+fn mask_usual_line(scanner: &mut Scanner, line: &Line, masker: &mut LineMasker, out: &mut Vec<u8>) -> Option<()> {
+    let (opening, mut cursor) = scanner.open(line)?;
     out.extend_from_slice(cursor.text(line.span.start..cursor.position()));
-    masker.write(&stream, &mut cursor, out).ok()?;
+    masker.write(&opening.stream, &mut cursor, out).ok()?;
     out.extend_from_slice(cursor.text(cursor.position()..line.span.end));
-    rest.read(&mut cursor).map(drop)
+    opening.close(&mut cursor).map(drop)
 }
 
 fn mask_any_line<'a>(
@@ -100,7 +100,7 @@ fn mask_any_line<'a>(
     masker: &mut LineMasker,
     out: &mut Vec<u8>,
 ) -> Result<(), (StreamName<'a>, Stop)> {
-    let bytes = &chunk.bytes[line.span.clone()];
+    let bytes = &chunk.text.bytes()[line.span.clone()];
     let Ok(Message::Record(record)) = chunk.message(protocol, line) else {
         out.extend_from_slice(bytes);
         return Ok(());

@@ -19,6 +19,7 @@ mod options;
 mod pace;
 mod reader;
 mod report;
+mod scanner;
 mod sequencer;
 mod stream;
 mod streams;

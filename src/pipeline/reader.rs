@@ -1,7 +1,7 @@
 //! Cuts the input, and the files that BATCH messages name, into chunks of whole lines.
 
 use std::io::{ErrorKind, Read};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -9,18 +9,20 @@ use crossbeam_channel::{Receiver, Sender};
 use memchr::memmem::Finder;
 
 use super::STACK_BYTES;
-use super::chunk::{BatchFile, Chunk, Place, content};
+use super::chunk::{BatchFile, Chunk, Lines, Place};
 use super::options::{Input, OpenBatchFile, Options};
 use super::worker::{Parsed, Workers};
 use crate::bigquery::Clock;
 use crate::input::mask::Masks;
-use crate::input::{Message, Protocol, StreamName};
+use crate::input::{Message, Protocol};
 use crate::rules::limits;
 use crate::rules::time::Moment;
 
 const CHUNK_BYTES: usize = 256 << 10;
 /// So many chunks may be under way beyond one for each thread. More threads thus add little memory.
 const CHUNKS_AHEAD: usize = 10;
+
+static MANIFEST: LazyLock<Finder> = LazyLock::new(|| Finder::new(b"\"manifest\""));
 
 /// What the sequencer takes next, in input order.
 pub enum Next {
@@ -36,9 +38,8 @@ pub enum Next {
 pub fn spawn(input: Input, options: &Options, workers: Arc<Workers>) -> Result<Receiver<Next>> {
     let Input { lines, open_batch_file, clock, .. } = input;
     let (queue, receiver) = crossbeam_channel::bounded(options.threads + CHUNKS_AHEAD);
-    let finder = options.protocol.has_batch_files().then(|| Finder::new(b"\"manifest\""));
-    let masks = options.masks.clone();
-    let mut reader = Reader { workers, queue, open_batch_file, masks, finder, clock, next_sequence: 0 };
+    let (masks, protocol) = (options.masks.clone(), options.protocol);
+    let mut reader = Reader { workers, queue, open_batch_file, masks, protocol, clock, next_sequence: 0 };
     let read = move || {
         let outcome = reader.read(lines, None);
         let _ = reader.queue.send(Next::End(outcome));
@@ -53,7 +54,7 @@ struct Reader {
     queue: Sender<Next>,
     open_batch_file: OpenBatchFile,
     masks: Option<Arc<Masks>>,
-    finder: Option<Finder<'static>>,
+    protocol: Protocol,
     clock: Clock,
     next_sequence: i64,
 }
@@ -88,13 +89,17 @@ impl Reader {
         }
     }
 
-    fn send_lines(&mut self, mut bytes: Vec<u8>, line: &mut u64, file: &Option<Arc<BatchFile>>) -> Result<()> {
+    fn send_lines(&mut self, bytes: Vec<u8>, line: &mut u64, file: &Option<Arc<BatchFile>>) -> Result<()> {
+        let lines = Lines::new(bytes);
+        let may_have_batches = file.is_none() && self.protocol.has_batch_files();
         let mut sent = 0;
-        while let Some((end, stream, version, manifest)) =
-            file.is_none().then(|| self.find_batch(&bytes[sent..])).flatten()
-        {
-            self.send(bytes[sent..sent + end].to_vec(), line, None, true)?;
-            sent += end;
+        for own in lines.iter().take_while(|_| may_have_batches) {
+            let Some(Message::Batch { stream, version, manifest }) = as_batch(&lines.bytes()[own.span.clone()]) else {
+                continue;
+            };
+            let end = lines.end_of(&own);
+            self.send(Lines::new(lines.bytes()[sent..end].to_vec()), line, None, true)?;
+            sent = end;
             if self.masks.as_ref().is_some_and(|masks| masks.of(&stream).is_excluded) {
                 continue;
             }
@@ -103,36 +108,20 @@ impl Reader {
                 let records = (self.open_batch_file)(&url).with_context(|| format!("The BATCH on line {named_on}"))?;
                 // A query string may hold a signature.
                 let url = url.split('?').next().unwrap_or_default().to_owned();
-                self.read(records, Some(Arc::new(BatchFile { stream: stream.clone(), version, url, named_on })))?;
+                self.read(records, Some(Arc::new(BatchFile { stream: stream.to_static(), version, url, named_on })))?;
             }
         }
-        bytes.drain(..sent);
-        self.send(bytes, line, file.clone(), false)
+        let rest = if sent == 0 { lines } else { Lines::new(lines.bytes()[sent..].to_vec()) };
+        self.send(rest, line, file.clone(), false)
     }
 
-    /// The first BATCH message, and where its line ends.
-    fn find_batch(&self, bytes: &[u8]) -> Option<(usize, StreamName<'static>, Option<i64>, Vec<String>)> {
-        let mut end = 0;
-        loop {
-            let found = end + self.finder.as_ref()?.find(&bytes[end..])?;
-            let start = memchr::memrchr(b'\n', &bytes[..found]).map_or(0, |newline| newline + 1);
-            end = found + memchr::memchr(b'\n', &bytes[found..])? + 1;
-            let line = &bytes[content(bytes, start..end)];
-            if line.windows(7).any(|word| word[0] == b'"' && word.eq_ignore_ascii_case(b"\"batch\""))
-                && let Ok(Message::Batch { stream, version, manifest }) = Protocol::Singer.read(line)
-            {
-                return Some((end, stream.to_static(), version, manifest));
-            }
-        }
-    }
-
-    fn send(&mut self, bytes: Vec<u8>, line: &mut u64, file: Option<Arc<BatchFile>>, files_follow: bool) -> Result<()> {
+    fn send(&mut self, text: Lines, line: &mut u64, file: Option<Arc<BatchFile>>, files_follow: bool) -> Result<()> {
         let now = self.clock.now();
         let read_at = Moment::from_epoch_micros(now / 1000).context("The clock is out of range")?;
-        let count = memchr::memchr_iter(b'\n', &bytes).count();
+        let count = text.count();
         let first_sequence = now.max(self.next_sequence);
-        let spare_places = bytes.len() / (2 * CHUNK_BYTES);
-        let chunk = Chunk { bytes, file, first_line: *line, first_sequence, read_at, files_follow };
+        let spare_places = text.bytes().len() / (2 * CHUNK_BYTES);
+        let chunk = Chunk { text, file, first_line: *line, first_sequence, read_at, files_follow };
         self.next_sequence = first_sequence + count as i64;
         *line += count as u64;
 
@@ -142,6 +131,14 @@ impl Reader {
         (0..spare_places.min(self.queue.capacity().unwrap_or(0) + 1))
             .try_for_each(|_| self.queue.send(Next::Spare).map_err(|_| stopped()))
     }
+}
+
+/// Reads a line only if it may be a BATCH. Nearly all begin by saying that they are records.
+fn as_batch(line: &[u8]) -> Option<Message<'_>> {
+    let is_record = line.starts_with(br#"{"type":"RECORD""#) || line.starts_with(br#"{"type": "RECORD""#);
+    let has_manifest = !is_record && MANIFEST.find(line).is_some();
+    let names_batch = || line.windows(7).any(|word| word[0] == b'"' && word.eq_ignore_ascii_case(b"\"batch\""));
+    (has_manifest && names_batch()).then(|| Protocol::Singer.read(line).ok())?
 }
 
 /// One read, which returns what the tap has sent so far. A file has no reason to wait, so fills the buffer.

@@ -147,7 +147,7 @@ impl<'a> Sequencer<'a> {
         let masker = self.masker.as_mut().context("A line was not masked. This is a bug; please report it")?;
         let check_declared = |stream: &StreamName| self.streams.declared(stream, "RECORD", &*self.session).map(drop);
         let masked = masking::mask_held_back((chunk, line), self.options.protocol, masker, check_declared)?;
-        masked.lines().try_for_each(|line| self.message(&masked, &line))
+        masked.text.iter().try_for_each(|line| self.message(&masked, &line))
     }
 
     pub fn end_chunk(&mut self, chunk: &Chunk) {
@@ -157,7 +157,7 @@ impl<'a> Sequencer<'a> {
         });
         self.workers.snapshots().publish(fresh.collect());
         self.progress.records.store(self.records, Ordering::Relaxed);
-        self.progress.input_bytes.fetch_add(chunk.bytes.len() as u64, Ordering::Relaxed);
+        self.progress.input_bytes.fetch_add(chunk.text.bytes().len() as u64, Ordering::Relaxed);
     }
 
     /// `read` is how the reading of input ended.
@@ -174,7 +174,7 @@ impl<'a> Sequencer<'a> {
 
     fn message(&mut self, chunk: &Chunk, line: &Line) -> Result<()> {
         let place = chunk.place(line);
-        let bytes = &chunk.bytes[line.span.clone()];
+        let bytes = &chunk.text.bytes()[line.span.clone()];
         let message = match chunk.message(self.options.protocol, line) {
             Ok(message) => message,
             Err(problem) if self.session.skips(bytes, problem.is_json(), &place) => return Ok(()),

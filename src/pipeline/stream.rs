@@ -85,8 +85,9 @@ impl StreamPlan {
             true if !spec.deletes_rows() => Lists::All,
             _ => Lists::UnlessDeleted,
         };
-        let absence =
-            spec.joins_records().then(|| Absence::new(spec.absent_fields, lists, &schema, table.live().root.as_ref()));
+        let absence = spec
+            .joins_records()
+            .then(|| Absence::new(spec.absent_fields, lists, schema.clone(), table.live().root.as_ref()));
         table.plan_mut().declare(id, options, schema.clone()).map_err(|refusal| anyhow!("{refusal}"))?;
         Ok(Self {
             schema,

@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use crossbeam_channel::Receiver;
 use foldhash::HashMap;
 
-use super::chunk::{Chunk, Line, Scanned};
+use super::chunk::{Chunk, Line};
 use super::masking;
 use super::options::Options;
+use super::scanner::Scanner;
 use crate::input::mask::{LineMasker, Masks};
 use crate::input::{Message, Protocol, Record, StreamName};
 use crate::json::LONG_TEXT_BYTES;
@@ -66,6 +67,22 @@ impl Snapshot {
 }
 
 type ByStream<'a> = HashMap<StreamName<'a>, Box<Snapshot>>;
+
+/// Finds snapshots for the lines of one chunk, which are mostly of one stream.
+struct Lookup<'a> {
+    streams: &'a ByStream<'a>,
+    last: Option<(&'a StreamName<'a>, &'a Snapshot)>,
+}
+
+impl<'a> Lookup<'a> {
+    #[inline]
+    fn get(&mut self, stream: &StreamName<'a>) -> Option<&'a Snapshot> {
+        if self.last.is_none_or(|(last, _)| last != stream) {
+            self.last = self.streams.get_key_value(stream).map(|(name, snapshot)| (name, &**snapshot));
+        }
+        self.last.map(|(_, snapshot)| snapshot)
+    }
+}
 
 pub struct Snapshots {
     /// A worker locks it once for a whole chunk.
@@ -195,59 +212,59 @@ impl Worker {
     }
 
     fn encode_masked(&mut self, chunk: Chunk, held_back: Vec<usize>) -> Parsed {
-        let mut output = Output::with_capacity((chunk.bytes.len() * 3 / 2).min(MAX_OUTPUT_BYTES));
+        let mut output = Output::with_capacity((chunk.text.bytes().len() * 3 / 2).min(MAX_OUTPUT_BYTES));
         let snapshots = self.snapshots.clone();
         let publications = snapshots.publications.load(Ordering::Acquire);
         let streams = snapshots.streams.read().unwrap_or_else(PoisonError::into_inner);
-        let text = chunk.scannable_text();
+        let mut scanner = Scanner::new(&chunk, self.protocol);
+        let mut streams = Lookup { streams: &streams, last: None };
         let mut misses = 0;
         let mut encode = |line: &Line| {
             if output.size() > MAX_OUTPUT_BYTES || held_back.binary_search(&line.index).is_ok() {
                 return None;
             }
-            let in_line = text
-                .map_or(Err(Stop::Unread), |text| self.encode_usual_line(&streams, &chunk, text, line, &mut output));
-            match in_line {
+            match self.encode_usual_line(&mut streams, &chunk, &mut scanner, line, &mut output) {
                 Ok(encoded) => Some(encoded),
                 Err(Stop::Miss) => {
                     misses += 1;
                     None
                 }
-                Err(Stop::Unread | Stop::Refused(_)) => self.encode_line(&streams, &chunk, line, &mut output),
+                Err(Stop::Unread | Stop::Refused(_)) => self.encode_line(&mut streams, &chunk, line, &mut output),
             }
         };
-        let lines = chunk.lines().map(|line| (line.clone(), encode(&line))).collect();
+        let mut lines = Vec::with_capacity(chunk.text.count());
+        lines.extend(chunk.text.iter().map(|line| (line.clone(), encode(&line))));
         Parsed { chunk, output, lines, held_back, publications, misses }
     }
 
-    /// Encodes a record while its line is being read. `text` is the whole chunk.
+    /// Encodes a record while its line is being read.
     #[inline]
-    fn encode_usual_line(
+    fn encode_usual_line<'a>(
         &mut self,
-        streams: &ByStream,
+        streams: &mut Lookup<'a>,
         chunk: &Chunk,
-        text: &str,
+        scanner: &mut Scanner<'a>,
         line: &Line,
         output: &mut Output,
     ) -> Result<EncodedLine, Stop> {
-        let Scanned { stream, scanner, rest } = chunk.scan_to_record(self.protocol, text, line).ok_or(Stop::Unread)?;
-        let snapshot = streams.get(&stream).ok_or(Stop::Miss)?;
+        let (opening, record) = scanner.open(line).ok_or(Stop::Unread)?;
+        let snapshot = streams.get(&opening.stream).ok_or(Stop::Miss)?;
         let stamps = self.snapshots.stamps_of_line(chunk, line);
-        let (mut rest, mut version) = (Some(rest), None);
+        let mut version = None;
         let finish = &mut |mut cursor| {
-            let (sent_version, extracted_at) = rest.take()?.read(&mut cursor)?;
+            let (sent_version, extracted_at) = opening.close(&mut cursor)?;
             version = sent_version.or(snapshot.active_version);
             Some(Stamps { extracted_at, version: version.unwrap_or(0), ..stamps })
         };
-        let rows = self.encoder.encode_in_line(&mut snapshot.instructions(), scanner, stamps, finish, output)?;
+        let rows = self.encoder.encode_in_line(&mut snapshot.instructions(), record, stamps, finish, output)?;
         Ok(EncodedLine { plan: snapshot.plan_version, version, rows })
     }
 
     #[inline]
-    fn encode_line(
+    fn encode_line<'a>(
         &mut self,
-        streams: &ByStream,
-        chunk: &Chunk,
+        streams: &mut Lookup<'a>,
+        chunk: &'a Chunk,
         line: &Line,
         output: &mut Output,
     ) -> Option<EncodedLine> {
@@ -257,7 +274,7 @@ impl Worker {
         }
         let record = match chunk.message(self.protocol, line).ok()? {
             Message::Record(record) => record,
-            Message::Schema { stream, .. } | Message::Activate { stream, .. } if !streams.contains_key(&stream) => {
+            Message::Schema { stream, .. } | Message::Activate { stream, .. } if streams.get(&stream).is_none() => {
                 self.snapshots.note_upcoming(&stream);
                 return None;
             }

@@ -344,7 +344,7 @@ impl<'a> Binder<'a> {
 
     fn has_many_keys(&self, object: &BoundObject) -> bool {
         let most = limits::MAP_KEYS + object.declared_count();
-        if self.columns.scope(object.scope).families.len() < most {
+        if self.columns.scope(object.scope).families.count() < most {
             return false;
         }
         if self.bindings.options().layout.policy().objects != Objects::Columns {

@@ -4,15 +4,17 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use compact_str::CompactString;
-use foldhash::HashMap;
+
 use smallvec::SmallVec;
 
 use super::columns::{Column, Columns, Shape};
+use super::name_table::NameTable;
 use super::options::{Lifted, Options};
 use super::owners::Owners;
+use super::shared_list::SharedList;
 use super::{FamilyId, FieldId, ObjectId, ROOT_OBJECT, ScopeId, system};
 use crate::json::{Json, KeyBytes, Kind};
-use crate::rules::declared::{Declared, Hints, StreamSchema};
+use crate::rules::declared::{Declared, Hints, PropertyId, StreamSchema};
 use crate::rules::layouts::Objects;
 use crate::rules::rule_sets::NewColumns;
 use crate::rules::table::Type;
@@ -25,8 +27,8 @@ pub struct Bindings {
     options: Arc<Options>,
     schema: Arc<StreamSchema>,
     special: Arc<SpecialColumns>,
-    objects: Arc<Vec<BoundObject>>,
-    fields: Arc<Vec<BoundField>>,
+    objects: SharedList<BoundObject>,
+    fields: SharedList<BoundField>,
     owners: Option<Arc<Owners>>,
     revision: u64,
 }
@@ -119,10 +121,9 @@ pub struct BoundObject {
     pub(super) declared: Declared,
     pub(super) parent: ObjectId,
     pub(super) lineage: u32,
-    /// The members that the SCHEMA lists and `columns` does not rename, by the name that they would get.
     declared_names: Arc<DeclaredNames>,
     members: Vec<FieldId>,
-    by_key: HashMap<SmallVec<[u8; 16]>, FieldId>,
+    by_key: NameTable,
 }
 
 impl Bindings {
@@ -134,15 +135,9 @@ impl Bindings {
             structural: columns_of(&options.structural),
             delete_marks: options.mark_columns(),
         });
-        Self {
-            options,
-            schema,
-            special,
-            objects: Arc::new(vec![root]),
-            fields: Arc::default(),
-            owners: None,
-            revision: 0,
-        }
+        let mut objects = SharedList::default();
+        objects.push(root);
+        Self { options, schema, special, objects, fields: SharedList::default(), owners: None, revision: 0 }
     }
 
     #[inline]
@@ -204,7 +199,7 @@ impl Bindings {
 
     #[inline]
     pub fn look_up(&self, object: ObjectId, key: &[u8]) -> Option<FieldId> {
-        self.objects[object].by_key.get(key).copied()
+        self.objects[object].by_key.candidates(key).find(|id| self.fields[*id].key.bytes() == key)
     }
 
     pub(super) fn members(&self, object: ObjectId) -> &[FieldId] {
@@ -343,12 +338,14 @@ impl Bindings {
 impl Bindings {
     pub(super) fn field_mut(&mut self, id: FieldId) -> &mut BoundField {
         self.revision += 1;
-        &mut Arc::make_mut(&mut self.fields)[id]
+        &mut self.fields[id]
     }
 
     pub(super) fn add_member(&mut self, field: BoundField) -> FieldId {
-        let object = &mut Arc::make_mut(&mut self.objects)[field.parent];
-        object.by_key.insert(field.key.bytes().into(), self.fields.len());
+        let earlier = self.look_up(field.parent, field.key.bytes());
+        let object = &mut self.objects[field.parent];
+        earlier.into_iter().for_each(|earlier| object.by_key.remove(field.key.bytes(), earlier));
+        object.by_key.insert(field.key.bytes(), self.fields.len());
         object.members.push(self.fields.len());
         self.add_field(field)
     }
@@ -360,8 +357,17 @@ impl Bindings {
 
     fn add_field(&mut self, field: BoundField) -> FieldId {
         self.revision += 1;
-        Arc::make_mut(&mut self.fields).push(field);
-        self.fields.len() - 1
+        self.fields.push(field)
+    }
+
+    /// Makes room for the fields that the SCHEMA lists at the top level, and returns their number.
+    pub(super) fn expect_declared(&mut self) -> usize {
+        let root = &mut self.objects[ROOT_OBJECT];
+        let count = root.declared_count().min(limits::COLUMNS);
+        root.by_key.reserve(count);
+        root.members.reserve_exact(count);
+        self.fields.reserve(count);
+        count
     }
 
     /// Lets a field have members, whose columns are in `scope` and start with `prefix`.
@@ -371,8 +377,7 @@ impl Bindings {
             BoundObject::new(scope, field.declared.clone(), field.path.to_string(), &self.schema, &self.options);
         let object = BoundObject { parent: field.parent, lineage: field.lineage, prefix, ..object };
         self.field_mut(id).object = Some(self.objects.len());
-        Arc::make_mut(&mut self.objects).push(object);
-        self.objects.len() - 1
+        self.objects.push(object)
     }
 
     pub(super) fn set_owners(&mut self, owners: Owners) {
@@ -383,27 +388,57 @@ impl Bindings {
         let root = &self.objects[ROOT_OBJECT];
         let root =
             BoundObject::with_names(root.scope, root.declared.clone(), String::new(), root.declared_names.clone());
-        self.objects = Arc::new(vec![root]);
-        self.fields = Arc::default();
+        self.objects = SharedList::default();
+        self.objects.push(root);
+        self.fields = SharedList::default();
         self.revision += 1;
     }
 }
 
-type DeclaredNames = HashMap<CompactString, SmallVec<[CompactString; 1]>>;
+/// The members that the SCHEMA lists and `columns` does not rename, by the name that they would get.
+#[derive(Default)]
+struct DeclaredNames {
+    properties: Vec<PropertyId>,
+    by_plain_name: NameTable,
+    /// How many names they would get.
+    count: usize,
+}
+
+impl DeclaredNames {
+    /// Those that share the member's `plain_name`, which `plain_name_of` gives for any name.
+    fn named_like<'s>(
+        &self,
+        member: &str,
+        plain_name: &str,
+        schema: &'s StreamSchema,
+        plain_name_of: impl Fn(&str) -> String,
+    ) -> SmallVec<[&'s str; 1]> {
+        let mut positions: SmallVec<[usize; 2]> = self.by_plain_name.candidates(plain_name.as_bytes()).collect();
+        positions.sort_unstable();
+        let names = positions.into_iter().map(|position| schema.name_of(self.properties[position]));
+        names.filter(|name| *name == member || plain_name_of(name) == plain_name).collect()
+    }
+}
 
 impl BoundObject {
     /// It has no prefix and no lineage, as the record itself.
     fn new(scope: ScopeId, declared: Declared, path: String, schema: &StreamSchema, options: &Options) -> Self {
-        let names = schema.property_names(&declared);
-        let mut by_column = DeclaredNames::with_capacity_and_hasher(names.len(), Default::default());
+        let mut names = DeclaredNames { properties: schema.properties(&declared), ..DeclaredNames::default() };
+        names.by_plain_name.reserve(names.properties.len());
         let is_renamed = |name: &str| match path.as_str() {
             "" => options.renamed(name).is_some(),
             _ => options.renamed(&format!("{path}.{name}")).is_some(),
         };
-        for name in names.into_iter().filter(|name| !is_renamed(name)) {
-            by_column.entry(options.plain_name(name, path.is_empty()).into()).or_default().push(name.into());
+        let plain_name_of = |name: &str| options.plain_name(name, path.is_empty());
+        for position in 0..names.properties.len() {
+            let name = schema.name_of(names.properties[position]);
+            if !is_renamed(name) {
+                let plain_name = plain_name_of(name);
+                names.count += usize::from(names.named_like(name, &plain_name, schema, plain_name_of).is_empty());
+                names.by_plain_name.insert(plain_name.as_bytes(), position);
+            }
         }
-        Self::with_names(scope, declared, path, Arc::new(by_column))
+        Self::with_names(scope, declared, path, Arc::new(names))
     }
 
     fn with_names(scope: ScopeId, declared: Declared, path: String, declared_names: Arc<DeclaredNames>) -> Self {
@@ -416,18 +451,28 @@ impl BoundObject {
             declared,
             declared_names,
             members: Vec::new(),
-            by_key: HashMap::default(),
+            by_key: NameTable::default(),
         }
     }
 
-    /// The declared members that have this [`Options::plain_name`].
-    pub(super) fn declared_as(&self, plain_name: &str) -> &[CompactString] {
-        self.declared_names.get(plain_name).map_or(&[], SmallVec::as_slice)
+    /// The declared members that have the same [`Options::plain_name`] as this one.
+    pub(super) fn namesakes(
+        &self,
+        member: &str,
+        schema: &StreamSchema,
+        options: &Options,
+    ) -> SmallVec<[CompactString; 1]> {
+        let plain_name_of = |name: &str| options.plain_name(name, self.path.is_empty());
+        self.declared_names
+            .named_like(member, &plain_name_of(member), schema, plain_name_of)
+            .into_iter()
+            .map(CompactString::from)
+            .collect()
     }
 
     /// How many names the declared members would get.
     pub(super) fn declared_count(&self) -> usize {
-        self.declared_names.len()
+        self.declared_names.count
     }
 }
 

@@ -1,7 +1,6 @@
 //! The columns of a table and its subtables, live and planned.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
@@ -9,7 +8,9 @@ use smallvec::SmallVec;
 
 use super::bindings::BoundField;
 use super::live_layout::{self, LiveTables, is_wrapped};
+use super::name_table::NameTable;
 use super::row_schema::{ColumnKey, RowColumn, RowSchema};
+use super::shared_list::SharedList;
 use super::system::{self, System};
 use super::{ColumnId, FamilyId, ROOT_TABLE, ScopeId, TableId};
 use crate::rules::column_type::ColumnType;
@@ -21,8 +22,8 @@ use crate::rules::{limits, names};
 #[derive(Clone, Default)]
 pub struct Columns {
     tables: Vec<TableColumns>,
-    scopes: Arc<Vec<Scope>>,
-    families: Arc<Vec<Family>>,
+    scopes: SharedList<Scope>,
+    families: SharedList<Family>,
     generation: u64,
     revision: u64,
     /// Tables that have a subtable's name and belong to something else.
@@ -61,7 +62,7 @@ pub struct Scope {
     /// This is only ever added to, since written rows refer to a column by its place here.
     pub(super) order: Vec<ColumnId>,
     /// By [`names::split_base`], which a family's bare and split columns all lead to.
-    pub(super) families: HashMap<CompactString, FamilyId>,
+    pub(super) families: NameTable,
     pub required: Vec<ColumnId>,
 }
 
@@ -258,6 +259,7 @@ impl Columns {
         for table in live.root.iter().chain(&live.subtables) {
             let id = columns.add_table(table.reference.name.clone(), true);
             columns.twins.extend(names::tags(&table.reference.name));
+            columns.expect(columns.tables[id].scope, table.fields().len());
             columns.adopt(columns.tables[id].scope, table.fields());
         }
         columns.live_levels = columns.scopes.iter().map(|scope| scope.depth).max().unwrap_or(0);
@@ -380,11 +382,18 @@ impl Columns {
     }
 
     pub(super) fn find(&self, scope: ScopeId, name: &str) -> Option<&Family> {
-        self.scopes[scope].families.get(&*names::split_base(name)).map(|&family| &self.families[family])
+        self.with_base(scope, &names::split_base(name)).map(|family| &self.families[family])
+    }
+
+    fn with_base(&self, scope: ScopeId, base: &str) -> Option<FamilyId> {
+        self.scopes[scope]
+            .families
+            .candidates(base.as_bytes())
+            .find(|id| names::split_base(&self.families[*id].name) == base)
     }
 
     pub(super) fn families_in(&self, scope: ScopeId) -> impl Iterator<Item = &Family> {
-        self.scopes[scope].families.values().map(|&family| &self.families[family])
+        self.scopes[scope].families.positions().map(|family| &self.families[family])
     }
 
     pub fn has_top_level(&self, name: &str) -> bool {
@@ -392,7 +401,7 @@ impl Columns {
     }
 
     pub fn top_level(&self, name: &str) -> Option<FamilyId> {
-        let family = *self.scopes[self.root_scope()].families.get(name)?;
+        let family = self.with_base(self.root_scope(), name)?;
         (!self.families[family].columns.is_empty()).then_some(family)
     }
 
@@ -409,8 +418,10 @@ impl Columns {
         let made_up: Vec<ColumnId> = system::made_up().filter_map(|column| self.system(table, column.system)).collect();
         let mut order = self.scopes[self.tables[table].scope].order.clone();
         let list = self.system(table, System::PresentFields);
-        order.sort_by_key(|id| (made_up.contains(id), Some(*id) == list));
-        order.into_iter().filter_map(|id| self.field(id)).collect()
+        order.sort_by_cached_key(|id| (made_up.contains(id), Some(*id) == list));
+        let mut fields = Vec::with_capacity(order.len());
+        fields.extend(order.into_iter().filter_map(|id| self.field(id)));
+        fields
     }
 
     pub fn row_schema(&self, table: TableId) -> RowSchema {
@@ -458,7 +469,7 @@ impl Columns {
             return None;
         }
         let mode = if column.repeated { Mode::Repeated } else { Mode::Nullable };
-        let mut field = Field::new(column.name.as_str(), column.kind(), mode);
+        let mut field = Field::new(column.name.clone(), column.kind(), mode);
         field.description = family.description.clone();
         field.source = family.source.clone();
         if let Some(scope) = column.scope {
@@ -480,7 +491,7 @@ impl Columns {
         if !self.families.iter().flat_map(|family| &family.columns).any(Column::is_open_to_change) {
             return;
         }
-        for column in Arc::make_mut(&mut self.families).iter_mut().flat_map(|family| &mut family.columns) {
+        for column in self.families.iter_mut().flat_map(|family| &mut family.columns) {
             column.may_gain_digits = false;
             column.tentative_key = false;
             column.provisional = false;
@@ -501,11 +512,11 @@ impl Columns {
     }
 
     pub(super) fn family_mut(&mut self, id: FamilyId) -> &mut Family {
-        &mut Arc::make_mut(&mut self.families)[id]
+        &mut self.families[id]
     }
 
     fn scope_mut(&mut self, id: ScopeId) -> &mut Scope {
-        &mut Arc::make_mut(&mut self.scopes)[id]
+        &mut self.scopes[id]
     }
 
     pub(super) fn add_table(&mut self, name: String, live: bool) -> TableId {
@@ -517,30 +528,36 @@ impl Columns {
 
     fn add_scope(&mut self, table: TableId, parent: Option<ColumnId>) -> ScopeId {
         let depth = parent.map_or(0, |parent| self.scopes[self.families[parent.family].scope].depth + 1);
-        Arc::make_mut(&mut self.scopes).push(Scope {
+        self.scopes.push(Scope {
             table,
             parent,
             depth,
             order: Vec::new(),
-            families: HashMap::default(),
+            families: NameTable::default(),
             required: Vec::new(),
-        });
-        self.scopes.len() - 1
+        })
     }
 
     pub(super) fn find_or_add(&mut self, scope: ScopeId, name: &str) -> FamilyId {
         let base = names::split_base(name);
-        if let Some(&id) = self.scopes[scope].families.get(&*base) {
+        if let Some(id) = self.with_base(scope, &base) {
             // A split column may have been adopted first, which tells only the base.
             if base != name {
                 self.family_mut(id).name = name.into();
             }
             return id;
         }
-        let id = self.families.len();
-        self.scope_mut(scope).families.insert(base.into(), id);
-        Arc::make_mut(&mut self.families).push(Family { scope, name: name.into(), ..Family::default() });
+        let id = self.families.push(Family { scope, name: name.into(), ..Family::default() });
+        self.scope_mut(scope).families.insert(base.as_bytes(), id);
         id
+    }
+
+    /// Makes room for a scope to have so many families of data.
+    pub(super) fn expect(&mut self, scope: ScopeId, families: usize) {
+        let more = (families + system::SYSTEM_COLUMNS.len()).saturating_sub(self.scopes[scope].families.count());
+        self.families.reserve(more);
+        self.scope_mut(scope).families.reserve(more);
+        self.scope_mut(scope).order.reserve_exact(more);
     }
 
     /// Notes that this run writes to a family, for the field at `path`.
@@ -663,10 +680,10 @@ impl Columns {
             }
         }
         if self.families.len() > families || self.scopes.len() > scopes {
-            for family in Arc::make_mut(&mut self.families).split_off(families) {
-                self.scope_mut(family.scope).families.remove(&*names::split_base(&family.name));
+            for (id, family) in (families..).zip(self.families.split_off(families)) {
+                self.scope_mut(family.scope).families.remove(names::split_base(&family.name).as_bytes(), id);
             }
-            Arc::make_mut(&mut self.scopes).truncate(scopes);
+            self.scopes.split_off(scopes);
         }
         self.tables.truncate(tables);
         self.attempt.amendments.clear();

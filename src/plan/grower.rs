@@ -10,6 +10,7 @@ use super::live_layout::LayoutCheck;
 use super::owners::Owners;
 use super::system::{SYSTEM_COLUMNS, System};
 use super::{ColumnId, FieldId, ObjectId, ROOT_OBJECT, ROOT_TABLE, TableId};
+use crate::json;
 use crate::rules::column_type::ColumnType;
 use crate::rules::layouts::Arrays;
 use crate::rules::refusal::{Refusal, Severity};
@@ -86,6 +87,14 @@ impl<'a> Grower<'a> {
 
     pub fn forget_bindings(&mut self) {
         self.bindings.forget();
+    }
+
+    /// Binds a member of a record. `raw_key` is as written between the quotes.
+    pub fn bind_sent(&mut self, object: ObjectId, raw_key: &[u8]) -> FieldId {
+        if self.bindings.fields().is_empty() {
+            self.columns.expect(self.columns.root_scope(), self.bindings.expect_declared());
+        }
+        self.binder().bind_member(object, raw_key, &json::unescaped(&String::from_utf8_lossy(raw_key)))
     }
 
     /// Refuses one more member of this object once the bindings are full.

@@ -14,6 +14,7 @@ mod declared_columns;
 mod digits;
 mod grower;
 mod live_layout;
+mod name_table;
 mod naming;
 mod options;
 mod owners;
@@ -22,6 +23,7 @@ mod planner;
 mod program;
 pub mod rejected;
 mod row_schema;
+mod shared_list;
 pub mod system;
 #[cfg(test)]
 mod tests;

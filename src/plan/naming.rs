@@ -88,7 +88,7 @@ impl<'p> Namer<'p> {
             renamed,
             stem,
             column,
-            namesakes: object.declared_as(&options.plain_name(source, object.path.is_empty())).into(),
+            namesakes: object.namesakes(source, self.bindings.schema(), options),
             as_sent,
             lineage: lineage(object.lineage, source),
             is_twin: false,

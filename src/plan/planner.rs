@@ -236,7 +236,7 @@ impl<'a> Planner<'a> {
             self.obstacle = Some(Obstacle::TooManyFields);
             return Err(refusal.into());
         }
-        Ok(self.grow()?.binder().bind_member(object, raw_key, &json::unescaped(&String::from_utf8_lossy(raw_key))))
+        Ok(self.grow()?.bind_sent(object, raw_key))
     }
 
     /// The field of a member that holds no value, such as `{}`, if its column may keep that.

@@ -2,9 +2,8 @@
 //!
 //! A program only saves time. With an empty one, the encoder asks about every value and writes the same rows.
 
-use std::borrow::Cow;
-
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::placement::{Nesting, Target};
 use super::{
@@ -104,7 +103,10 @@ impl Program {
         let mut members = Vec::new();
         for object in 0..bindings.object_count() {
             let mut known = KnownKeys::with_capacity(bindings.members(object).len());
-            for (position, &id) in (0..).zip(bindings.members(object)) {
+            // Records mostly have the order of their SCHEMA, and then read their steps in one sweep of memory.
+            let mut order: Vec<(u32, &FieldId)> = (0..).zip(bindings.members(object)).collect();
+            order.sort_by_cached_key(|(_, id)| bindings.field(**id).declared.place());
+            for (position, &id) in order {
                 let key = bindings.field(id).key.bytes();
                 known.insert(key, Step { position, is_sign_of_a_log: presence::is_sign_of_a_log(key), ..step(id) });
             }
@@ -138,16 +140,16 @@ impl Program {
 
     /// Which of the table's stores a record replaces, if its values make no difference to that.
     #[inline]
-    pub fn replaced_by(&self, sent: &SentFields) -> Option<Cow<'_, [bool]>> {
+    pub fn replaced_by(&self, sent: &SentFields) -> Option<SmallVec<[bool; 64]>> {
         let replaced = self.replaced.as_ref().filter(|_| !sent.has_unknown)?;
         if sent.is_whole() {
-            return replaced.by_all.as_deref().map(Cow::Borrowed);
+            return replaced.by_all.as_deref().map(SmallVec::from_slice);
         }
-        let mut are_replaced = vec![false; replaced.store_count];
+        let mut are_replaced = SmallVec::from_elem(false, replaced.store_count);
         for &(member, store) in replaced.by_member.as_ref()? {
             are_replaced[store] |= sent.members[member];
         }
-        Some(are_replaced.into())
+        Some(are_replaced)
     }
 }
 

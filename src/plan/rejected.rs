@@ -67,7 +67,7 @@ impl RejectedColumns {
             while find(&name).is_some_and(|other| other.kind() != kind || other.is_repeated()) {
                 name.push('_');
             }
-            let spelling = find(&name).map_or(&name, |field| &field.name);
+            let spelling = find(&name).map_or(name.as_str(), |field| &field.name);
             (column, Field::new(spelling, kind, Mode::Nullable))
         };
         Self { fields: COLUMNS.map(field).into() }

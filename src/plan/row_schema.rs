@@ -2,7 +2,7 @@
 
 use compact_str::CompactString;
 
-use crate::json::{self, KeyBytes};
+use crate::json::KeyBytes;
 
 /// The columns of a table or of a RECORD, by position.
 #[derive(Default)]
@@ -33,16 +33,8 @@ impl RowSchema {
 
 impl RowColumn {
     pub fn new(name: &str, is_used: bool, fields: RowSchema) -> Self {
-        Self { name: name.into(), json_key: KeyBytes::new(&json_key(name)), is_used, fields }
+        Self { name: name.into(), json_key: KeyBytes::before_value(name), is_used, fields }
     }
-}
-
-/// What stands before a column's value in NDJSON.
-fn json_key(name: &str) -> Vec<u8> {
-    let mut key = Vec::with_capacity(name.len() + "\"\":".len());
-    json::write_string(name, &mut key);
-    key.push(b':');
-    key
 }
 
 /// How a row refers to a column.
@@ -56,6 +48,6 @@ pub struct ColumnKey {
 
 impl ColumnKey {
     pub fn new(name: &str, position: u16) -> Self {
-        Self { position, text_size: json_key(name).len() as u16 }
+        Self { position, text_size: KeyBytes::before_value(name).bytes().len() as u16 }
     }
 }

@@ -14,6 +14,8 @@ pub enum Cell<'a> {
     Boolean(bool),
     Integer(i64),
     Float(f64),
+    /// A double that was sent as its shortest text, which has so many bytes.
+    ShortestFloat(f64, usize),
     /// A JSON number that a double holds exactly.
     FloatLiteral(&'a [u8]),
     /// Plain digits with no exponent, already rounded to the column's places.

@@ -16,7 +16,7 @@ pub struct ColumnType {
     pub kind: Type,
     /// Characters of text, or digits before the point.
     length: Option<u32>,
-    places: Option<u32>,
+    places: Option<u8>,
 }
 
 /// How far a value may be converted, from the least to the most.
@@ -44,7 +44,7 @@ impl ColumnType {
         };
         let places = field.number("scale").unwrap_or(0);
         let length = field.number("maxLength").unwrap_or(precision.saturating_sub(places));
-        Self { kind, length: Some(length), places: Some(places) }
+        Self { kind, length: Some(length), places: Some(places.try_into().unwrap_or(u8::MAX)) }
     }
 
     /// The value as this column holds it, or None if it does not.
@@ -161,7 +161,7 @@ impl ColumnType {
         }
         let (whole, places) = decimal_digits(self.kind);
         let whole = self.length.unwrap_or(whole);
-        let places = self.places.unwrap_or(places);
+        let places = self.places.map_or(places, u32::from);
         let rounds = number.has_more_places_than(places);
         if !number.fits(whole, places) || (rounds && !may_round) {
             return None;
@@ -199,6 +199,7 @@ fn time_of_day(clock: Clock) -> (Cell<'static>, Fit) {
 fn float_of_number<'a, T>(literal: &'a [u8], take: impl FnOnce(Cell<'a>, Fit) -> T) -> Option<T> {
     Some(match decimal::as_double(literal) {
         Double::Exact => take(Cell::FloatLiteral(literal), Fit::Exact),
+        Double::Shortest(value) => take(Cell::ShortestFloat(value, literal.len()), Fit::Exact),
         Double::Nearest { value, exact } => {
             let excess = || if decimal::is_printed(literal, value) { Fit::PrintedDouble } else { Fit::DroppedDigits };
             take(Cell::Float(value), if exact { Fit::Exact } else { excess() })

@@ -78,8 +78,12 @@ impl<'a> Decimal<'a> {
         if self.len() > length || length > 38 {
             return None;
         }
-        let digits = self.digits.0.iter().chain(self.digits.1);
-        let significant = digits.fold(0, |size, digit| size * 10 + i128::from(digit - b'0'));
+        let digits = self.digits.0.iter().chain(self.digits.1).map(|digit| digit - b'0');
+        // Most have few enough digits for the quicker arithmetic.
+        let significant = match self.len() {
+            ..=18 => digits.fold(0, |size, digit| size * 10 + i64::from(digit)).into(),
+            _ => digits.fold(0, |size, digit| size * 10 + i128::from(digit)),
+        };
         let size = significant * POWERS_OF_TEN[(length - self.len()) as usize];
         Some(if self.negative { -size } else { size })
     }
@@ -149,6 +153,8 @@ pub fn already_plain(text: &[u8]) -> Option<&[u8]> {
 pub enum Double {
     /// Its text can be sent as it is.
     Exact,
+    /// The same, and it is the shortest text of this double.
+    Shortest(f64),
     /// It must be sent as this double, which may have dropped digits.
     Nearest {
         value: f64,
@@ -181,7 +187,7 @@ fn long_double(text: &[u8]) -> Double {
     let mut buffer = zmij::Buffer::new();
     let shortest = buffer.format_finite(value).as_bytes();
     if shortest == text {
-        return Double::Exact;
+        return Double::Shortest(value);
     }
     let exact = Decimal::parse(text).zip(Decimal::parse(shortest)).is_some_and(|(sent, kept)| sent.equals(&kept));
     Double::Nearest { value, exact }
@@ -401,8 +407,10 @@ mod tests {
             let nearest: f64 = sample.text.parse().unwrap();
             let survives = zmij::Buffer::new().format_finite(nearest).to_owned();
             let survives = Decimal::parse(survives.as_bytes()).unwrap().rounded(SCALE - 1);
-            let is_exact =
-                matches!(as_double(sample.text.as_bytes()), Double::Exact | Double::Nearest { exact: true, .. });
+            let is_exact = matches!(
+                as_double(sample.text.as_bytes()),
+                Double::Exact | Double::Shortest(_) | Double::Nearest { exact: true, .. }
+            );
             assert_eq!(is_exact, survives == sample.rounded_text(SCALE - 1).as_bytes(), "{}", sample.text);
         }
         assert!(matches!(as_double(b"1e309"), Double::Overflow));

@@ -130,12 +130,24 @@ impl Declared {
         self.0.is_empty()
     }
 
+    /// Sorts the members of an object as the schema lists them, and undeclared ones last.
+    pub fn place(&self) -> usize {
+        self.0.first().copied().unwrap_or(usize::MAX)
+    }
+
     pub fn overlaps(&self, other: &Self) -> bool {
         self.0.iter().any(|id| other.0.contains(id))
     }
 }
 
 type SubschemaId = usize;
+
+/// An entry under `properties`, for [`StreamSchema::name_of`].
+#[derive(Clone, Copy)]
+pub struct PropertyId {
+    subschema: u32,
+    position: u32,
+}
 
 struct Subschema {
     hints: Hints,
@@ -259,13 +271,26 @@ impl StreamSchema {
     }
 
     pub fn property_names(&self, object: &Declared) -> Vec<&str> {
-        let names = self.parts(object).flat_map(|parts| parts.properties.keys());
-        let mut names: Vec<&str> = names.map(CompactString::as_str).collect();
+        self.properties(object).into_iter().map(|property| self.name_of(property)).collect()
+    }
+
+    /// One for each name, in the order written.
+    pub fn properties(&self, object: &Declared) -> Vec<PropertyId> {
+        let mut properties = Vec::new();
+        for &subschema in &object.0 {
+            let count = self.subschemas[subschema].parts.as_ref().map_or(0, |parts| parts.properties.len());
+            properties.extend((0..count as u32).map(|position| PropertyId { subschema: subschema as u32, position }));
+        }
         if object.0.len() > 1 {
             let mut seen = HashSet::default();
-            names.retain(|name| seen.insert(*name));
+            properties.retain(|property| seen.insert(self.name_of(*property)));
         }
-        names
+        properties
+    }
+
+    pub fn name_of(&self, property: PropertyId) -> &str {
+        let parts = self.subschemas[property.subschema as usize].parts.as_ref();
+        parts.and_then(|parts| parts.properties.get_index(property.position as usize)).map_or("", |(name, _)| name)
     }
 
     pub fn description(&self, field: &Declared) -> Option<&str> {
@@ -349,8 +374,11 @@ impl<'a> Reader<'a> {
         };
         let referenced = schema["$ref"].as_str().and_then(|reference| resolve(self.document, reference));
         let branches = ["allOf", "anyOf", "oneOf"].into_iter().flat_map(one_or_many).chain(referenced);
+        let mut properties: IndexMap<_, _, _> =
+            members("properties").map(|(name, property)| (name.into(), self.id(property))).collect();
+        properties.shrink_to_fit();
         Parts {
-            properties: members("properties").map(|(name, property)| (name.into(), self.id(property))).collect(),
+            properties,
             patterns: members("patternProperties")
                 .filter_map(|(pattern, property)| Some((Regex::new(pattern).ok()?, self.id(property))))
                 .collect(),

@@ -52,10 +52,11 @@ pub fn is_sign_of_a_log(raw_key: &[u8]) -> bool {
 /// A quick test that passes every value that [`is_unavailable`], and hardly any other.
 #[inline(always)]
 pub fn may_be_unavailable(value: &Cursor) -> bool {
-    let starts_so = |value: &Cursor| {
-        UNAVAILABLE.iter().any(|placeholder| value.rest().first_chunk::<8>() == placeholder.as_bytes().first_chunk())
-    };
-    starts_so(value) || (value.peek() == b'[' && value.elements().next().as_ref().is_some_and(starts_so))
+    let is_start = |start: &[u8; 8]| UNAVAILABLE.iter().any(|placeholder| placeholder.as_bytes().starts_with(start));
+    match value.ahead::<8>() {
+        Some([b'[', ..]) => value.elements().next().and_then(|first| first.ahead()).is_some_and(is_start),
+        start => start.is_some_and(is_start),
+    }
 }
 
 /// `are_present` is false for the list of what a record lacks.

@@ -125,7 +125,7 @@ fn protect_leaves(wanted: &mut [Field], spared: &[Field], models: &[&Field]) -> 
         if !column.fields.is_empty() {
             protect_leaves(&mut column.fields, own.map_or(&[], |own| &own.fields), models)?;
         } else if own.is_none() && !column.is_protected() {
-            column.other.extend(only_protection(models, column)?);
+            column.protect(only_protection(models, column)?);
         }
     }
     Ok(())

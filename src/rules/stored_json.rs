@@ -29,7 +29,7 @@ impl Style for Stored {
         match scalar.kind() {
             Kind::Number if self.nulls_non_finite && !scalar.is_finite() => out.extend_from_slice(b"null"),
             Kind::Number if !survives(scalar) => json::write_quoted(scalar.raw(), out),
-            _ => out.extend_from_slice(scalar.raw()),
+            _ => scalar.write_raw(out),
         }
     }
 }
@@ -42,5 +42,6 @@ fn survives(number: Json) -> bool {
     if text.len() > decimal::DOUBLE_DIGITS && text.iter().all(|byte| matches!(byte, b'-' | b'0'..=b'9')) {
         return number.raw_str().parse::<i64>().is_ok() || number.raw_str().parse::<u64>().is_ok();
     }
-    number.is_finite() && matches!(decimal::as_double(text), Double::Exact | Double::Nearest { exact: true, .. })
+    number.is_finite()
+        && matches!(decimal::as_double(text), Double::Exact | Double::Shortest(_) | Double::Nearest { exact: true, .. })
 }

@@ -64,6 +64,17 @@ impl Moment {
     }
 }
 
+/// jiff's own takes three times as long. Years count from March here, which puts each leap day last, and 400 are added
+/// so that none is negative: <https://howardhinnant.github.io/date_algorithms.html#days_from_civil>
+#[inline(always)]
+fn days_since_1970(date: Date) -> i64 {
+    const DAYS_BEFORE_1970: i64 = 719_468 + 146_097;
+    let is_before_march = u32::from(date.month() < 3);
+    let (year, month) = (date.year() as u32 + 400 - is_before_march, date.month() as u32 + 12 * is_before_march - 3);
+    let days = 365 * year + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + date.day() as u32 - 1;
+    i64::from(days) - DAYS_BEFORE_1970
+}
+
 /// A time of day, cut to microseconds.
 #[derive(Clone, Copy, Default)]
 pub struct Clock {
@@ -85,57 +96,90 @@ pub fn is_zero_date(text: &str) -> bool {
     text.strip_prefix("0000-00-00").is_some_and(|time| time.chars().all(|c| "0:.+-TZ ".contains(c)))
 }
 
+/// A year may have a sign, and more than four digits.
+#[derive(Default)]
+struct YearStart {
+    is_signed: bool,
+    /// Whether it is before year 0 or after 9999.
+    is_far: bool,
+}
+
 struct Cursor<'a>(&'a [u8]);
 
 impl Cursor<'_> {
     #[inline(always)]
     fn moment(&mut self) -> Option<Parsed> {
-        let negative = self.eat(b'-');
-        let signed = negative || self.eat(b'+');
-        let mut year = self.digits::<4>()?;
-        while let Some(digit) = self.digits::<1>() {
-            year = (year * 10 + digit).min(1_000_000);
-        }
-        let month = self.after(b'-')?.digits::<2>()?;
-        let day = self.after(b'-')?.digits::<2>()?;
-        // The calendar repeats every 400 years, so a stand-in year tells whether a far date is real.
-        let far = negative || year > 9999;
-        let date = Date::new(if far { year % 400 } else { year } as i16, month as i8, day as i8).ok()?;
+        let start =
+            if matches!(self.0, [b'0'..=b'9', _, _, _, b'-', ..]) { YearStart::default() } else { self.year_start() };
+        let century = self.digits::<2>()?;
+        let [year, month, day] = self.three_pairs(b'-')?;
+        // The calendar repeats every 400 years, so the last four digits tell whether a far date is real.
+        let date = Date::new((100 * century + year) as i16, month as i8, day as i8).ok()?;
         let has_time = self.eat(b'T') || self.eat(b' ') || self.eat(b't');
         let Clock { time, is_cut, is_leap_second } = if has_time { self.time()? } else { Clock::default() };
         let offset = self.offset()?;
-        if !self.0.is_empty() || (signed && !far) {
+        if !self.0.is_empty() || (start.is_signed && !start.is_far) {
             return None;
         }
         let minutes = 60 * i64::from(time.hour()) + i64::from(time.minute());
         let clock_seconds = 60 * minutes + i64::from(time.second()) + i64::from(is_leap_second);
-        let seconds = date.duration_since(EPOCH.date()).as_secs() + clock_seconds - offset;
+        let seconds = 86_400 * days_since_1970(date) + clock_seconds - offset;
         let flags = if offset == 0 { 0 } else { IS_SHIFTED } | if is_cut { IS_CUT } else { 0 };
         Some(match Moment::from_epoch_micros(seconds * 1_000_000 + i64::from(time.subsec_nanosecond() / 1000)) {
-            Some(Moment(bits)) if !far => Parsed::Moment(Moment(bits | flags)),
+            Some(Moment(bits)) if !start.is_far => Parsed::Moment(Moment(bits | flags)),
             _ => Parsed::OutOfRange,
         })
     }
 
+    /// Passes what a year has before its last four digits.
+    #[cold]
+    fn year_start(&mut self) -> YearStart {
+        let is_negative = self.eat(b'-');
+        let is_signed = is_negative || self.eat(b'+');
+        let digits = self.0.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let (first, rest) = self.0.split_at(digits.saturating_sub(4));
+        self.0 = rest;
+        YearStart { is_signed, is_far: is_negative || first.iter().any(|digit| *digit != b'0') }
+    }
+
+    /// Returns the microseconds, and whether any digit below them is not zero.
+    #[inline(always)]
+    fn fraction(&mut self) -> Option<(i32, bool)> {
+        let mut micros = self.digits::<1>()? * 100_000;
+        for place in [10_000, 1_000, 100, 10, 1] {
+            let Some(digit) = self.digits::<1>() else { return Some((micros, false)) };
+            micros += digit * place;
+        }
+        let mut is_cut = false;
+        while let Some(digit) = self.digits::<1>() {
+            is_cut |= digit != 0;
+        }
+        Some((micros, is_cut))
+    }
+
+    /// Three numbers of two digits with a separator between them, which are eight bytes and so are read in one step.
+    #[inline(always)]
+    fn three_pairs(&mut self, separator: u8) -> Option<[i32; 3]> {
+        let pattern =
+            |digit: u8, between: u8| u64::from_le_bytes([digit, digit, between, digit, digit, between, digit, digit]);
+        let (word, rest) = self.0.split_first_chunk()?;
+        let digits = u64::from_le_bytes(*word) ^ pattern(b'0', separator);
+        // A byte that is too large has its top bit set, before or after this is added.
+        if (digits | digits.wrapping_add(pattern(0x7f - 9, 0x7f))) & pattern(0x80, 0x80) != 0 {
+            return None;
+        }
+        self.0 = rest;
+        let [first, _, _, second, _, _, third, _] = (10 * digits + (digits >> 8)).to_le_bytes();
+        Some([first.into(), second.into(), third.into()])
+    }
+
     #[inline(always)]
     fn time(&mut self) -> Option<Clock> {
-        let hour = self.digits::<2>()?;
-        let minute = self.after(b':')?.digits::<2>()?;
-        let mut second = 0;
-        let mut micros = 0;
-        let mut is_cut = false;
-        if self.eat(b':') {
-            second = self.digits::<2>()?;
-            if self.eat(b'.') || self.eat(b',') {
-                micros = self.digits::<1>()? * 100_000;
-                let mut place = 10_000;
-                while let Some(digit) = self.digits::<1>() {
-                    micros += digit * place;
-                    is_cut |= place == 0 && digit != 0;
-                    place /= 10;
-                }
-            }
-        }
+        let ([hour, minute, second], (micros, is_cut)) = match self.three_pairs(b':') {
+            Some(clock) if self.eat(b'.') || self.eat(b',') => (clock, self.fraction()?),
+            Some(clock) => (clock, (0, false)),
+            None => ([self.digits::<2>()?, self.after(b':')?.digits::<2>()?, 0], (0, false)),
+        };
         let is_leap_second = second == 60;
         let time = Time::new(hour as i8, minute as i8, second as i8 - i8::from(is_leap_second), micros * 1000).ok()?;
         Some(Clock { time, is_cut, is_leap_second })
@@ -145,7 +189,7 @@ impl Cursor<'_> {
     #[inline(always)]
     fn offset(&mut self) -> Option<i64> {
         self.eat(b' ');
-        if matches!(self.0, b"" | b"Z" | b"z" | b"UTC" | b"GMT" | b"+00:00") {
+        if self.0 == b"+00:00" || matches!(self.0, b"" | b"Z" | b"z" | b"UTC" | b"GMT") {
             self.0 = b"";
             return Some(0);
         }

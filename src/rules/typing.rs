@@ -153,10 +153,19 @@ fn number(text: &[u8], hints: &Hints, numbers: NumberTypes) -> (Type, Content) {
 /// Reads up to 18 digits, which always fit, with no point and no exponent.
 #[inline(always)]
 fn short_integer(text: &[u8]) -> Option<i64> {
-    let digits = Some(text.strip_prefix(b"-").unwrap_or(text)).filter(|digits| digits.len() <= 18)?;
-    let size =
-        digits.iter().try_fold(0, |size, digit| digit.is_ascii_digit().then(|| size * 10 + i64::from(digit - b'0')))?;
-    Some(if digits.len() < text.len() { -size } else { size })
+    let (sign, digits) = if let [b'-', digits @ ..] = text { (-1, digits) } else { (1, text) };
+    if digits.len() > 18 {
+        return None;
+    }
+    let mut size = 0;
+    for byte in digits {
+        let digit = u64::from(*byte).wrapping_sub(b'0'.into());
+        if digit > 9 {
+            return None;
+        }
+        size = size * 10 + digit;
+    }
+    Some(sign * size as i64)
 }
 
 #[inline(never)]
@@ -198,8 +207,7 @@ fn unusual_float(text: &[u8]) -> Content {
 
 #[inline(always)]
 fn formatted_text(json: Json, hints: &Hints, numbers: NumberTypes) -> Option<(Type, Content)> {
-    let text = json.as_str().filter(|text| !text.is_empty())?;
-    let text = text.as_bytes();
+    let text = &*json.as_bytes().filter(|text| !text.is_empty())?;
     if hints.decimal {
         if Decimal::parse(text).is_some() {
             return Some(fractional(text, numbers.decimal));

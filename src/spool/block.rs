@@ -7,11 +7,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress};
+use zstd::zstd_safe::CParameter;
 
 use super::disk::PagedFile;
 use crate::rows::wire::{FormatChoice, RowSchema, avro, ndjson};
 
 const ZSTD_LEVEL: i32 = 1;
+/// A table of half the level's size fits the processor's first cache, and shorter matches make up for what it forgets.
+const ZSTD_PARAMETERS: [CParameter; 2] = [CParameter::HashLog(13), CParameter::MinMatch(6)];
 /// One huge row must not pin a thread's buffers for the rest of the run.
 const KEPT_BYTES: usize = 1 << 20;
 
@@ -201,11 +204,17 @@ impl Packer {
     fn compress_avro(&mut self) -> io::Result<()> {
         let zstd = match &mut self.zstd {
             Some(zstd) => zstd,
-            empty => empty.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?),
+            empty => empty.insert(zstd_compressor()?),
         };
         self.compressed.reserve(zstd::zstd_safe::compress_bound(self.plain.len()));
         zstd.compress_to_buffer(&self.plain, &mut self.compressed).map(drop)
     }
+}
+
+fn zstd_compressor() -> io::Result<zstd::bulk::Compressor<'static>> {
+    let mut compressor = zstd::bulk::Compressor::new(ZSTD_LEVEL)?;
+    ZSTD_PARAMETERS.into_iter().try_for_each(|parameter| compressor.set_parameter(parameter))?;
+    Ok(compressor)
 }
 
 fn deflate(text: &[u8], compressor: &mut Compress, out: &mut Vec<u8>) -> io::Result<()> {

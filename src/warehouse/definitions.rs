@@ -35,7 +35,7 @@ pub fn root(spec: &TableSpec, fields: Vec<Field>) -> Result<Table> {
             json!({"type": format!("{:?}", spec.partition_granularity).to_uppercase(), "field": field.name});
         table.other.insert("timePartitioning".to_owned(), partitioning);
     }
-    let clustering: Vec<&String> = match &spec.cluster_by {
+    let clustering: Vec<&str> = match &spec.cluster_by {
         Some(names) => names.iter().map(|name| cluster_column(&table, name)).collect::<Result<_>>()?,
         None if spec.upserts() => {
             spec.keys.iter().filter_map(|key| cluster_column(&table, key).ok()).take(MAX_CLUSTER_COLUMNS).collect()
@@ -58,7 +58,7 @@ fn column<'a>(table: &'a Table, setting: &str, name: &str) -> Result<&'a Field> 
     })
 }
 
-fn cluster_column<'a>(table: &'a Table, name: &str) -> Result<&'a String> {
+fn cluster_column<'a>(table: &'a Table, name: &str) -> Result<&'a str> {
     let field = column(table, "cluster_by", name)?;
     if field.is_repeated() || matches!(field.kind(), Type::Float | Type::Time | Type::Json | Type::Record) {
         bail!(
@@ -117,12 +117,8 @@ pub fn for_new_rows(spec: &TableSpec, live: &Table, name: TableRef) -> Table {
 
 /// The columns that the loader writes, with the same order and collations, and with none of their protection.
 pub fn copy_of(fields: &[Field]) -> Vec<Field> {
-    let copy = |field: &Field| Field {
-        mode: if field.is_repeated() { Mode::Repeated } else { Mode::Nullable },
-        description: None,
-        source: None,
-        fields: copy_of(&field.fields),
-        ..field.portable()
-    };
-    fields.iter().filter(|field| !field.is_generated()).map(copy).map(Field::without_default_collation).collect()
+    let copy = |field: &Field| field.plain_copy(copy_of(&field.fields)).without_default_collation();
+    let mut copies = Vec::with_capacity(fields.len());
+    copies.extend(fields.iter().filter(|field| !field.is_generated()).map(copy));
+    copies
 }

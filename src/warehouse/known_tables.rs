@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use foldhash::HashSet;
 use serde_json::{Value, json};
 use tracing::{debug, warn};
 
@@ -21,7 +20,7 @@ use crate::plan::LiveTables;
 use crate::plan::system::is_made_up;
 use crate::rules::names::PRESENT_FIELDS;
 use crate::rules::protection;
-use crate::rules::table::{Field, Table, TableRef, labels};
+use crate::rules::table::{Field, Table, TableRef, labels, missing_paths};
 use crate::warehouse::destination::{Batch, Effects, Insertion, TableSpec};
 
 /// <https://cloud.google.com/bigquery/docs/transactions#limitations>
@@ -356,7 +355,7 @@ impl KnownTables {
         let mut missing = owner_labels(&self.spec);
         missing.retain(|(label, _)| root.label(label).is_none());
         for (label, applies) in [(labels::UPSERTED_BY, self.spec.upserts()), (labels::REMOVED_BY, removes_rows)] {
-            if applies && root.label(label) != Some(&started_at) && !precedence::is_newer(root, label, clock) {
+            if applies && root.label(label) != Some(&started_at) && !precedence::is_newer(&root.labels, label, clock) {
                 missing.push((label, started_at.clone()));
             }
         }
@@ -365,18 +364,20 @@ impl KnownTables {
 
     /// Gives the root or a subtable the columns it lacks.
     pub async fn evolve_live(&mut self, name: &TableRef, fields: &[Field]) -> Result<Table> {
-        let had: HashSet<String> =
-            self.get(name).map(|table| column_paths(table.fields())).unwrap_or_default().into_iter().collect();
+        let before = self.get(name).cloned();
         let is_root = *name == self.spec.table;
         let mut fields = definitions::with_exact_keys(&self.spec, fields);
         // A MERGE uses up the lists of partial records. An appended table keeps them for its views.
         fields.retain(|field| field.name != PRESENT_FIELDS || !self.spec.upserts());
         let fields = &fields;
         let table = if is_root { self.evolve_root(fields).await? } else { self.evolve_subtable(name, fields).await? };
-        let added = column_paths(fields).into_iter().filter(|path| !had.contains(path) && !is_made_up(path));
-        self.effects
-            .added_columns
-            .extend(added.map(|path| if is_root { path } else { format!("{}.{path}", name.name) }));
+        let prefix = if is_root { String::new() } else { format!("{}.", name.name) };
+        let mut added = Vec::new();
+        missing_paths(before.as_ref().map_or(&[], Table::fields), fields, &prefix, &mut added);
+        added.retain(|path| !is_made_up(&path[prefix.len()..]));
+        if !added.is_empty() {
+            Arc::make_mut(&mut self.effects.added_columns).extend(added);
+        }
         Ok(table)
     }
 
@@ -416,17 +417,6 @@ impl KnownTables {
         let separator = self.spec.member_separator.clone();
         self.evolve(name, &Needs { separator: separator.as_deref(), ..Needs::columns(fields) }, make).await
     }
-}
-
-fn column_paths(fields: &[Field]) -> Vec<String> {
-    let mut paths = Vec::new();
-    for field in fields {
-        let name = field.name.to_lowercase();
-        let inner: Vec<String> = column_paths(&field.fields).into_iter().map(|path| format!("{name}.{path}")).collect();
-        paths.push(name);
-        paths.extend(inner);
-    }
-    paths
 }
 
 /// Fails if the table is another's. A stream whose `table` names it may write to any.

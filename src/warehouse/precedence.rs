@@ -11,11 +11,11 @@ use super::evolve::{Needs, evolve, vanished};
 use super::sql::change::Change;
 use super::sql::merge_rules::{HIGHER_SEQUENCE, HigherSequence};
 use crate::bigquery::{self, Clock};
-use crate::rules::table::{Table, TableRef, labels};
+use crate::rules::table::{Labels, Table, TableRef, labels};
 
 /// Whether the run that `label` names started after this one.
-pub fn is_newer(table: &Table, label: &str, clock: Clock) -> bool {
-    let started_at = table.label(label).and_then(|value| value.parse::<i64>().ok());
+pub fn is_newer(labels: &Labels, label: &str, clock: Clock) -> bool {
+    let started_at = labels.get(label).and_then(|value| value.parse::<i64>().ok());
     // A start that lies in the future comes from a wrong clock.
     started_at.is_some_and(|started_at| clock.started_at() < started_at && started_at <= clock.now())
 }
@@ -30,15 +30,21 @@ pub enum NewerRun {
 
 impl NewerRun {
     pub fn of(table: Option<&Table>, clock: Clock) -> Self {
-        match table {
-            Some(table) if is_newer(table, labels::REMOVED_BY, clock) => Self::Removes,
-            Some(table) if is_newer(table, labels::UPSERTED_BY, clock) => Self::Upserts,
-            _ => Self::None,
+        table.map_or(Self::None, |table| Self::shown_by(&table.labels, clock))
+    }
+
+    fn shown_by(labels: &Labels, clock: Clock) -> Self {
+        if is_newer(labels, labels::REMOVED_BY, clock) {
+            Self::Removes
+        } else if is_newer(labels, labels::UPSERTED_BY, clock) {
+            Self::Upserts
+        } else {
+            Self::None
         }
     }
 
     async fn read(dataset: &OpenDataset, name: &TableRef) -> Result<Self> {
-        Ok(Self::of(dataset.client().get_table(name).await?.as_ref(), dataset.client().clock()))
+        Ok(Self::shown_by(&dataset.client().get_labels(name).await?, dataset.client().clock()))
     }
 }
 
@@ -91,8 +97,10 @@ async fn execute(dataset: &OpenDataset, change: &Change) -> Result<()> {
 /// MERGEs that only insert do not conflict, so two at once may both add a key. The next upsert then looks for that.
 async fn doubt_uniqueness_if_overtaken(dataset: &OpenDataset, name: &TableRef) -> Result<()> {
     // The rows are committed, so a run that is stopping must still print their STATE.
-    let Ok(Some(table)) = dataset.client().get_table(name).await else { return Ok(()) };
-    if is_newer(&table, labels::UPSERTED_BY, dataset.client().clock()) {
+    let Ok(labels) = dataset.client().get_labels(name).await else { return Ok(()) };
+    if is_newer(&labels, labels::UPSERTED_BY, dataset.client().clock())
+        && let Ok(Some(table)) = dataset.client().get_table(name).await
+    {
         let needs = Needs { labels: &[(labels::UNIQUE, None)], ..Needs::default() };
         evolve(dataset.client(), name, Some(table), &needs, || Err(vanished(name))).await?;
     }

@@ -357,7 +357,7 @@ fn shown(value: &Value) -> String {
 pub fn read_row(fields: &[Field], row: &Value) -> Value {
     let cells = row["f"].as_array().into_iter().flatten();
     let named = fields.iter().zip(cells).map(|(field, cell)| (&field.name, read_cell(field, &cell["v"])));
-    named.filter(|(_, value)| !value.is_null()).collect()
+    named.filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.as_str(), value)).collect()
 }
 
 fn read_cell(field: &Field, cell: &Value) -> Value {

@@ -370,10 +370,10 @@ fn foldable_columns(table: &Table, written: &str, keys: &[String]) -> Result<(St
         }
         let scalar = Scalar::of(column.kind()).filter(|_| !column.is_repeated());
         let scalar = scalar.with_context(|| refusal(&format!("it is {}. {RELOAD}", column.type_label())))?;
-        Ok(Column { name: column.name.clone(), scalar })
+        Ok(Column { name: column.name.to_string(), scalar })
     };
     let columns = rows.family(&field).map(column).collect::<Result<_>>()?;
-    Ok((table.field(&field).map_or(field.clone(), |bare| bare.name.clone()), columns))
+    Ok((table.field(&field).map_or(field.clone(), |bare| bare.name.to_string()), columns))
 }
 
 const RELOAD: &str = "Set a `type` under `columns`, and load into a new table";

@@ -147,8 +147,10 @@ fn branches(
         let family = family(field);
         let remarks = [
             (sketch.exists && !column.is_live).then(|| "NEW".to_owned()),
-            (parent.is_empty() && sketch.target.table == sketch.table.reference && sketch.target.keys.contains(&lower))
-                .then(|| "key".to_owned()),
+            (parent.is_empty()
+                && sketch.target.table == sketch.table.reference
+                && sketch.target.keys.iter().any(|key| *key == lower))
+            .then(|| "key".to_owned()),
             (family != lower).then(|| format!("split from {family}")),
             column.source.as_ref().map(|source| format!("renamed from \"{}\"", shorten(source, 80))),
         ];

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{ArrowPrimitiveType, Float16Type, Int16Type, Int32Type, Int64Type, RunEndIndexType};
 use arrow_array::{Array, ArrayRef, OffsetSizeTrait, RecordBatch, UnionArray};
-use arrow_buffer::{ArrowNativeType, IntervalDayTime, IntervalMonthDayNano, ScalarBuffer, i256};
+use arrow_buffer::{ArrowNativeType, IntervalDayTime, IntervalMonthDayNano, NullBuffer, ScalarBuffer, i256};
 use arrow_schema::{DataType, Field, FieldRef, IntervalUnit, TimeUnit, UnionFields};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -148,7 +148,7 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn nullable(&mut self, field: &Field, array: &ArrayRef) -> Result<ValueWriter> {
         let present = self.present(field, array)?;
-        let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned() else { return Ok(present) };
+        let Some(nulls) = nulls_of(array) else { return Ok(present) };
         Ok(Box::new(move |index, out| {
             if nulls.is_valid(index) {
                 return present(index, out);
@@ -188,17 +188,20 @@ impl Builder<'_> {
     fn object(&mut self, columns: Vec<(&FieldRef, &ArrayRef)>) -> Result<ValueWriter> {
         let mut members = Vec::new();
         for (field, array) in columns {
-            let mut key = Vec::new();
-            json::write_string(field.name(), &mut key);
-            key.push(b':');
-            members.push((KeyBytes::new(&key), self.nullable(field, array)?));
+            let key = KeyBytes::before_value(field.name());
+            let as_null = KeyBytes::new(&[key.bytes(), b"null,"].concat());
+            members.push(Member { key, as_null, nulls: nulls_of(array), present: self.present(field, array)? });
         }
         Ok(Box::new(move |index, out| {
             out.push(b'{');
-            for (key, value) in &members {
-                key.write(out);
-                value(index, out)?;
-                out.push(b',');
+            for member in &members {
+                if member.nulls.as_ref().is_some_and(|nulls| nulls.is_null(index)) {
+                    member.as_null.write(out);
+                } else {
+                    member.key.write(out);
+                    (member.present)(index, out)?;
+                    out.push(b',');
+                }
                 ensure!(out.len() <= LINE_BYTES, TOO_LARGE);
             }
             close_with(b'}', out);
@@ -267,6 +270,18 @@ impl Builder<'_> {
         let value = self.nullable(field, runs.values())?;
         Ok(Box::new(move |index, out| value(ends.get_physical_index(index), out)))
     }
+}
+
+/// A column as a member of an object. Wide tables are mostly null, so a null takes only one copy.
+struct Member {
+    key: KeyBytes,
+    as_null: KeyBytes,
+    nulls: Option<NullBuffer>,
+    present: ValueWriter,
+}
+
+fn nulls_of(array: &ArrayRef) -> Option<NullBuffer> {
+    array.nulls().filter(|nulls| nulls.null_count() > 0).cloned()
 }
 
 /// `span` gives the indexes of a row's entries.

@@ -11,7 +11,7 @@ use super::rule::{FieldPath, Mask};
 use super::state::{MaskState, Verdict};
 use super::{Masks, SharedStream};
 use crate::input::StreamName;
-use crate::json::{self, ARRAY, Cursor, Kind, KnownKeys, OBJECT, Tape};
+use crate::json::{self, ARRAY, Cursor, Json, Kind, KnownKeys, OBJECT, Tape};
 use crate::rules::limits::{COLUMN_NAME, COLUMNS, LINE_BYTES};
 use crate::rules::names::VALUE;
 use crate::rules::presence::UNAVAILABLE;
@@ -233,10 +233,10 @@ impl Search<'_> {
         if !trail.field.verdict.is_searched {
             return editor.skip();
         }
-        match editor.cursor.peek_two() {
-            [b'{', _] => self.object(trail, editor),
-            [b'[', _] => self.array(trail, editor),
-            [b'"', first] if !first.is_ascii_alphanumeric() => self.text(trail, editor),
+        match editor.cursor.ahead() {
+            Some([b'{', _]) => self.object(trail, editor),
+            Some([b'[', _]) => self.array(trail, editor),
+            Some([b'"', first]) if !first.is_ascii_alphanumeric() => self.text(trail, editor),
             _ => editor.skip(),
         }
     }
@@ -391,15 +391,19 @@ impl Search<'_> {
                 hash::write(mask, salt, numbers, object, editor.cut(start));
             }
             _ => {
-                let scalar = editor.cursor.scalar().ok_or(Stop::NotJson)?;
-                let value = scalar.json();
-                match value.raw_str() {
-                    // NaN stands for a missing value, and rows that lack one must not join on its hash.
-                    number if number.ends_with("NaN") => editor.cut(start).extend_from_slice(b"null"),
-                    // The placeholder for a value that was not sent is no secret, and its hash would pass for a new one.
-                    raw if raw == "null" || UNAVAILABLE.contains(&raw) => {}
-                    _ => hash::write(mask, salt, numbers, value, editor.cut(start)),
-                }
+                let mut cursor = editor.cursor;
+                let hide = |value: Json| {
+                    editor.cursor = editor.cursor.at(value.span().end);
+                    match value.raw_str() {
+                        // NaN stands for a missing value, and rows that lack one must not join on its hash.
+                        number if number.ends_with("NaN") => editor.cut(start).extend_from_slice(b"null"),
+                        // The placeholder for a value that was not sent is no secret, and its hash would pass for a new one.
+                        raw if raw == "null" || UNAVAILABLE.contains(&raw) => {}
+                        _ => hash::write(mask, salt, numbers, value, editor.cut(start)),
+                    }
+                };
+                cursor.scalar(hide).ok_or(Stop::NotJson)?;
+                editor.cursor = cursor;
             }
         }
         self.check_length(editor.out)

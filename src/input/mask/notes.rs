@@ -164,7 +164,7 @@ impl Existing<'_> {
                      {NEW_TABLE}",
                     column.name,
                     root.reference,
-                    column.type_name
+                    column.type_name()
                 );
             }
         }

@@ -1,5 +1,7 @@
 //! Partial records: telling them from whole ones, and listing what they have, so that the rest is kept.
 
+use std::sync::{Arc, OnceLock};
+
 use foldhash::{HashMap, HashSet};
 
 use crate::json::{self, Json, Kind};
@@ -14,13 +16,35 @@ const SDK_SEPARATOR: &str = "__";
 /// What a stream's records do to the fields that they leave out.
 pub struct Absence {
     setting: AbsentFields,
-    /// The declared fields that are no metadata.
-    declared: HashSet<String>,
-    /// By the name of an object, the declared fields that the tap may have flattened out of it.
-    flattened: HashMap<String, Vec<String>>,
+    schema: Arc<StreamSchema>,
+    /// This is worked out at the first partial record, which most streams never have.
+    declared: OnceLock<DeclaredFields>,
     /// What joins the names of the flat columns that the table has although the layout makes none.
     inherited_separator: Option<&'static str>,
     lists: Lists,
+}
+
+struct DeclaredFields {
+    /// Those that are no metadata.
+    data: HashSet<String>,
+    /// By the name of an object, those that the tap may have flattened out of it.
+    flattened: HashMap<String, Vec<String>>,
+}
+
+impl DeclaredFields {
+    fn of(schema: &StreamSchema) -> Self {
+        let root = schema.root();
+        let mut data: HashSet<String> = schema.property_names(&root).into_iter().map(str::to_owned).collect();
+        data.retain(|name| !system::is_singer_metadata(name));
+        let mut flattened: HashMap<String, Vec<String>> = HashMap::default();
+        for name in schema.property_names(&root) {
+            let parents = name.match_indices(SDK_SEPARATOR).map(|(at, _)| &name[..at]);
+            for parent in parents.filter(|parent| plan::may_be_nested(&schema.hints(&schema.property(&root, parent)))) {
+                flattened.entry(parent.to_owned()).or_default().push(name.to_owned());
+            }
+        }
+        Self { data, flattened }
+    }
 }
 
 /// The partial records whose rows get a list.
@@ -52,19 +76,13 @@ impl Gaps {
 }
 
 impl Absence {
-    pub fn new(setting: AbsentFields, lists: Lists, schema: &StreamSchema, live: Option<&Table>) -> Self {
-        let root = schema.root();
-        let mut declared: HashSet<String> = schema.property_names(&root).into_iter().map(str::to_owned).collect();
-        declared.retain(|name| !system::is_singer_metadata(name));
-        let mut flattened: HashMap<String, Vec<String>> = HashMap::default();
-        for name in schema.property_names(&root) {
-            let parents = name.match_indices(SDK_SEPARATOR).map(|(at, _)| &name[..at]);
-            for parent in parents.filter(|parent| plan::may_be_nested(&schema.hints(&schema.property(&root, parent)))) {
-                flattened.entry(parent.to_owned()).or_default().push(name.to_owned());
-            }
-        }
+    pub fn new(setting: AbsentFields, lists: Lists, schema: Arc<StreamSchema>, live: Option<&Table>) -> Self {
         let inherited_separator = live.and_then(plan::separator_beside_nested);
-        Self { setting, declared, flattened, inherited_separator, lists }
+        Self { setting, schema, declared: OnceLock::new(), inherited_separator, lists }
+    }
+
+    fn declared(&self) -> &DeclaredFields {
+        self.declared.get_or_init(|| DeclaredFields::of(&self.schema))
     }
 
     pub(super) fn keeps_always(&self) -> bool {
@@ -73,7 +91,7 @@ impl Absence {
 
     /// Whether a null may clear other fields, which [`Self::mended`] then adds.
     pub(super) fn has_flattened_fields(&self) -> bool {
-        !self.flattened.is_empty()
+        !self.declared().flattened.is_empty()
     }
 
     /// None for a record that replaces its row.
@@ -93,10 +111,10 @@ impl Absence {
     /// None if that is the record as it is.
     pub(super) fn mended(&self, record: Json, gaps: &Gaps) -> Option<Vec<u8>> {
         let mut cleared: Vec<&str> = Vec::new();
-        if gaps.keeps_absent && !self.flattened.is_empty() {
+        if gaps.keeps_absent && !self.declared().flattened.is_empty() {
             let sent: HashSet<_> = record.children().map(Json::key).collect();
             let nulls = record.children().filter(|member| member.kind() == Kind::Null);
-            let members = nulls.filter_map(|null| self.flattened.get(&*null.key())).flatten();
+            let members = nulls.filter_map(|null| self.declared().flattened.get(&*null.key())).flatten();
             cleared.extend(members.map(String::as_str).filter(|member| !sent.contains(*member)));
         }
         (!cleared.is_empty() || !gaps.unavailable.is_empty()).then(|| without_unavailable(record, &cleared))
@@ -176,9 +194,9 @@ impl Absence {
     fn is_whole_document(&self, record: Json, options: &Options) -> bool {
         let names = record.children().map(Json::key).filter(|name| !system::is_singer_metadata(name));
         let names: HashSet<_> = names.collect();
-        let is_as_declared =
-            names.len() == self.declared.len() && names.iter().all(|name| self.declared.contains(&**name));
-        is_as_declared && self.declared.len() > options.keys.len()
+        let is_as_declared = names.len() == self.declared().data.len()
+            && names.iter().all(|name| self.declared().data.contains(&**name));
+        is_as_declared && self.declared().data.len() > options.keys.len()
     }
 }
 

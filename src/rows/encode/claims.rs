@@ -44,11 +44,17 @@ impl Claims {
             Some(claim) => claim,
             None => self.add(column.family),
         };
-        let (earlier_row, earlier_field) = (claim.row, claim.field);
-        claim.row = row;
-        claim.column = column.index as u32;
-        claim.field = field.map_or(NO_FIELD, |field| field as u32);
-        if earlier_row == row { Err((earlier_field != NO_FIELD).then_some(earlier_field as FieldId)) } else { Ok(()) }
+        let own = Claim { row, column: column.index as u32, field: field.map_or(NO_FIELD, |field| field as u32) };
+        if claim.row == row {
+            return Err(Self::take_over(claim, own));
+        }
+        *claim = own;
+        Ok(())
+    }
+
+    #[cold]
+    fn take_over(claim: &mut Claim, own: Claim) -> Option<FieldId> {
+        Some(std::mem::replace(claim, own).field).filter(|field| *field != NO_FIELD).map(|field| field as FieldId)
     }
 
     #[cold]

@@ -527,26 +527,26 @@ impl<'p> Pass<'_, 'p, '_> {
             _ => return Ok(false),
         };
         let start = cursor.position();
-        let text = cursor.rest();
-        if let Some(scalar) = cursor.scalar() {
-            let value = scalar.json();
-            let is_written = if usual.takes_as_text(value) && value.is_plain() {
-                self.begin_usual_cell(usual, key_position, &Cell::TextLiteral(value.raw()), row);
-                row.out.plain_text(&text[1..], value.span().len() - 2);
-                true
-            } else {
+        let is_written = cursor.scalar(
+            #[inline(always)]
+            |value| {
+                if usual.takes_as_text(value) && value.is_plain() {
+                    self.begin_usual_cell(usual, key_position, || Cell::TextLiteral(value.raw()), row);
+                    row.out.plain_text(value);
+                    return true;
+                }
                 usual.write(
                     value,
                     #[inline(always)]
                     |cell| {
-                        self.begin_usual_cell(usual, key_position, &cell, row);
+                        self.begin_usual_cell(usual, key_position, || cell.clone(), row);
                         row.out.cell(&cell);
                     },
                 )
-            };
-            if is_written {
-                return self.claim(Some(step.field), usual.target().column, row.mark).map(|()| true);
-            }
+            },
+        );
+        if is_written == Some(true) {
+            return self.claim(Some(step.field), usual.target().column, row.mark).map(|()| true);
         }
         *cursor = cursor.at(start);
         Ok(false)
@@ -554,9 +554,15 @@ impl<'p> Pass<'_, 'p, '_> {
 
     /// Notes the cell if it is a key, and begins its column. Its value must follow.
     #[inline(always)]
-    fn begin_usual_cell(&mut self, usual: &UsualCell, key_position: Option<usize>, cell: &Cell, row: &mut Row) {
+    fn begin_usual_cell<'c>(
+        &mut self,
+        usual: &UsualCell,
+        key_position: Option<usize>,
+        cell: impl FnOnce() -> Cell<'c>,
+        row: &mut Row,
+    ) {
         if let Some(position) = key_position {
-            self.output.push_key(position, cell);
+            self.output.push_key(position, &cell());
         }
         row.out.column(&usual.target().key);
     }

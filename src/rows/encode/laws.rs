@@ -85,7 +85,8 @@ fn plan(rng: &mut Rng) -> (Plan, Intake) {
     };
     let options = (config.pipeline_options(Protocol::Singer, "p").route)(&declaration).unwrap().layout;
     let schema = Arc::new(options.read_schema(&declaration.schema));
-    let absence = options.matches_keys.then(|| Arc::new(Absence::new(AbsentFields::Auto, Lists::All, &schema, None)));
+    let absence =
+        options.matches_keys.then(|| Arc::new(Absence::new(AbsentFields::Auto, Lists::All, schema.clone(), None)));
     let mut plan = Plan::new("t", &LiveTables::default());
     assert!(plan.declare(0, options, schema).is_ok());
     (plan, Intake { absence, ..Intake::default() })

@@ -9,6 +9,7 @@ use std::borrow::Cow;
 use jiff::SignedDuration;
 use jiff::civil::Time;
 
+use crate::json;
 use crate::rules::cell::Cell;
 use crate::rules::time::Moment;
 
@@ -75,6 +76,12 @@ pub fn header(tag: Tag, position: u16, length: usize) -> [u8; HEADER_BYTES] {
 pub fn push(tag: Tag, position: u16, bytes: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(&header(tag, position, bytes.len()));
     out.extend_from_slice(bytes);
+}
+
+/// The same for the first `length` bytes of `source`.
+#[inline(always)]
+pub fn push_first(tag: Tag, position: u16, length: usize, source: &[u8], out: &mut Vec<u8>) {
+    json::append_after(header(tag, position, length), length, source, out);
 }
 
 #[inline(always)]

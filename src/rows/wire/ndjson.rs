@@ -108,7 +108,7 @@ pub(super) fn write_cell(cell: &Cell, out: &mut Vec<u8>) {
         Cell::Boolean(true) => out.extend_from_slice(b"true"),
         Cell::Boolean(false) => out.extend_from_slice(b"false"),
         Cell::Integer(integer) => write_integer(*integer, out),
-        Cell::Float(float) => write_float(*float, out),
+        Cell::Float(float) | Cell::ShortestFloat(float, _) => write_float(*float, out),
         Cell::FloatLiteral(literal) | Cell::TextLiteral(literal) => out.extend_from_slice(literal),
         Cell::Numeric(digits) | Cell::BigNumeric(digits) => json::write_quoted(digits, out),
         Cell::Text(text) => json::write_string(text, out),

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::entry::{self, Tag};
 use super::ndjson;
-use crate::json;
+use crate::json::{self, Json};
 use crate::plan::ColumnKey;
 use crate::rules::cell::Cell;
 use crate::rules::stored_json;
@@ -127,6 +127,10 @@ impl RowWriter {
                 ndjson::integer_size(*integer)
             }
             Cell::Timestamp(moment) => self.time(Tag::Timestamp, moment.epoch_micros(), "0000-00-00 00:00:00Z"),
+            Cell::ShortestFloat(float, size) => {
+                self.number(Tag::Float, float.to_bits() as i64);
+                *size
+            }
             Cell::FloatLiteral(literal) => self.text(Tag::FloatLiteral, literal),
             Cell::TextLiteral(literal) => self.text(Tag::TextLiteral, literal),
             Cell::Numeric(digits) | Cell::BigNumeric(digits) => self.text(Tag::Decimal, digits) + 2,
@@ -148,11 +152,11 @@ impl RowWriter {
         self.end(begun);
     }
 
-    /// A STRING's text, in which JSON escapes nothing. It is the first `length` bytes of `source`.
-    #[inline(never)]
-    pub fn plain_text(&mut self, source: &[u8], length: usize) {
-        self.bytes.extend_from_slice(&entry::header(Tag::Text, self.position, length));
-        json::append_first(length, source, &mut self.bytes);
+    /// A STRING's cell, from a JSON string that has no escapes.
+    #[inline(always)]
+    pub fn plain_text(&mut self, string: Json) {
+        let length = string.span().len() - 2;
+        self.first_bytes(Tag::Text, length, &string.with_following_text()[1..]);
         self.text_size += length + "\"\",".len();
     }
 
@@ -177,6 +181,9 @@ impl RowWriter {
             Cell::Uuid(id) => {
                 return self.text(Tag::Text, id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes()) + 2;
             }
+            Cell::Text(text) if json::needs_no_escapes(text.as_bytes()) => {
+                return self.text(Tag::Text, text.as_bytes()) + 2;
+            }
             _ => drop(self.text(Tag::Text, cell.text().unwrap_or_default().as_bytes())),
         }
         // Writing it is the one sure way to learn the size.
@@ -188,6 +195,11 @@ impl RowWriter {
     }
 
     // The methods that copy bytes are never inlined. In the encoder's loop, each small copy would become a call.
+    #[inline(never)]
+    fn first_bytes(&mut self, tag: Tag, length: usize, source: &[u8]) {
+        entry::push_first(tag, self.position, length, source, &mut self.bytes);
+    }
+
     #[inline(never)]
     fn boolean(&mut self, is_true: bool) {
         entry::push(if is_true { Tag::True } else { Tag::False }, self.position, b"", &mut self.bytes);

@@ -33,7 +33,9 @@ enum Rank<'a> {
 #[derive(Clone, Default, PartialEq, PartialOrd)]
 struct Bound {
     number: i128,
+    /// Empty for an integer, which is printed only when it is asked for.
     text: Vec<u8>,
+    is_integer: bool,
 }
 
 impl KeyBounds {
@@ -88,11 +90,11 @@ impl KeyBounds {
     }
 
     /// The least and the greatest value, as text that a CAST reads.
-    pub fn range(&self) -> Option<(&str, &str)> {
+    pub fn range(&self) -> Option<(String, String)> {
         if self.values == 0 || self.unordered {
             return None;
         }
-        Some((str::from_utf8(&self.least.text).ok()?, str::from_utf8(&self.greatest.text).ok()?))
+        self.least.to_text().zip(self.greatest.to_text())
     }
 }
 
@@ -122,14 +124,18 @@ impl Bound {
         }
     }
 
+    fn to_text(&self) -> Option<String> {
+        if self.is_integer { Some(self.number.to_string()) } else { String::from_utf8(self.text.clone()).ok() }
+    }
+
     fn set(&mut self, cell: &Cell, rank: &Rank) {
         self.text.clear();
+        self.is_integer = matches!(cell, Cell::Integer(_));
         match rank {
             Rank::Number(number) => self.number = *number,
             Rank::Text(text) => self.text.extend_from_slice(text.as_bytes()),
         }
         match cell {
-            Cell::Integer(integer) => self.text.extend_from_slice(itoa::Buffer::new().format(*integer).as_bytes()),
             Cell::Numeric(digits) => self.text.extend_from_slice(digits),
             Cell::Timestamp(moment) | Cell::DateTime(moment) => wire::write_datetime(*moment, &mut self.text),
             Cell::Date(moment) => wire::write_date(*moment, &mut self.text),
@@ -173,7 +179,7 @@ mod tests {
         for keys in [&[9, 20][..], &[], &[10, 100], &[11]] {
             joined.join(of(keys));
         }
-        assert_eq!((joined.range(), joined.values), (Some(("9", "100")), 5));
+        assert_eq!((joined.range(), joined.values), (Some(("9".into(), "100".into())), 5));
         for (later, are_distinct) in [(&[3, 4][..], true), (&[2, 4], false), (&[3, 3], false), (&[], true)] {
             let mut joined = of(&[1, 2]);
             joined.join(of(later));

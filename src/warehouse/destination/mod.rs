@@ -17,9 +17,11 @@ pub use work::{
 };
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use compact_str::CompactString;
 
 use crate::plan::LiveTables;
 use crate::rules::names::REJECTED_TABLE;
@@ -90,7 +92,7 @@ pub struct Effects {
     pub removed_rows: u64,
     pub superseded: Superseded,
     /// These are dotted paths. Those of a subtable start with its name.
-    pub added_columns: Vec<String>,
+    pub added_columns: Arc<Vec<CompactString>>,
     pub bytes_billed: u64,
     /// Why its work failed, or its replacement was held.
     pub failure: Option<String>,

@@ -48,7 +48,8 @@ pub struct Provenance {
 }
 
 impl Provenance {
-    pub fn new(stream: String, declaration: String, schema: String) -> Self {
+    pub fn new(stream: String, declaration: String, mut schema: String) -> Self {
+        schema.shrink_to_fit();
         let bytes = schema.as_bytes();
         let schema_id = format!("{:08x}{:08x}", crc32fast::hash(bytes), crc32c::crc32c(bytes));
         Self { stream, declaration, schema, schema_id }

@@ -174,14 +174,14 @@ impl Comparison<'_> {
     fn key_columns(&self) -> Vec<String> {
         let tables = self.live.into_iter().chain(self.slots);
         let columns = tables.flat_map(|table| self.rules.key.columns(&Aliased::new(table, "t", &[])));
-        columns.map(|field| field.name.to_lowercase()).collect::<BTreeSet<_>>().into_iter().collect()
+        columns.map(|field| str::to_lowercase(&field.name)).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// A column that a policy protects is left out, since loading takes no right to read it.
     fn value_columns(&self) -> Vec<String> {
         let fields = self.live.into_iter().flat_map(|table| table.fields());
         let is_compared = |field: &&Field| !is_singer_metadata(&field.name) && !field.is_protected();
-        fields.filter(is_compared).take(MAX_COMPARED_COLUMNS).map(|field| field.name.clone()).collect()
+        fields.filter(is_compared).take(MAX_COMPARED_COLUMNS).map(|field| field.name.to_string()).collect()
     }
 }
 

@@ -27,12 +27,12 @@ impl<'a> Aliased<'a> {
 
     /// A column by its name, in any letter case.
     pub fn column(&self, name: &str) -> String {
-        format!("{}.{}", self.alias, quote::name(self.table.field(name).map_or(name, |field| &field.name)))
+        quote::column(&self.alias, self.table.field(name).map_or(name, |field| &field.name))
     }
 
     /// Unlike [`Self::column`], this does not search the table, which may have 10,000 columns.
     pub fn field(&self, field: &Field) -> String {
-        [&self.alias, ".", &quote::name(&field.name)].concat()
+        quote::column(&self.alias, &field.name)
     }
 
     /// An array counts as NULL when it is empty.
@@ -70,7 +70,9 @@ impl<'a> Aliased<'a> {
     pub fn family(&self, name: &str) -> impl Iterator<Item = &'a Field> {
         let name = name.to_lowercase();
         let belongs = move |field: &&Field| {
-            names::unsuffixed(&field.name.to_lowercase(), field.kind(), field.is_repeated()) == name
+            let starts_so = field.name.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(&name));
+            (starts_so || !name.is_ascii())
+                && names::unsuffixed(&field.name.to_lowercase(), field.kind(), field.is_repeated()) == name
         };
         self.table.fields().iter().filter(belongs)
     }
@@ -98,6 +100,15 @@ impl<'a> Aliased<'a> {
             (column, reordered)
         })
     }
+}
+
+/// `expression AS name` for each STRUCT whose fields stand in another order in `shape`.
+pub fn reordered_structs(rows: &Aliased, shape: &Table) -> Vec<String> {
+    let structs = written(shape).filter(|field| field.kind() == Type::Record);
+    let replacement = |(wanted, own): (&Field, Option<&Field>)| {
+        Some(format!("{} AS {}", reordered(&rows.field(own?), own?, wanted, 0)?, quote::name(&wanted.name)))
+    };
+    with_namesakes(structs, rows.table.fields()).filter_map(replacement).collect()
 }
 
 /// A row's version. Rows from before the table had that column count as unversioned.

@@ -6,11 +6,16 @@ use crate::rules::table::TableRef;
 use crate::text::{push_escaped, steers};
 
 pub fn name(identifier: &str) -> String {
-    enclose(identifier, '`')
+    enclose("", identifier, '`')
+}
+
+/// A column of the table that has this alias.
+pub fn column(alias: &str, identifier: &str) -> String {
+    enclose(alias, identifier, '`')
 }
 
 pub fn string(text: &str) -> String {
-    enclose(text, '\'')
+    enclose("", text, '\'')
 }
 
 pub fn table(table: &TableRef) -> String {
@@ -35,12 +40,19 @@ fn opens_template(text: &str) -> bool {
     ["{{", "{%", "{#"].iter().any(|opener| text.starts_with(opener))
 }
 
-fn enclose(text: &str, quote: char) -> String {
-    let mut token = String::with_capacity(text.len() + 2);
+/// `alias` is put before the token, with a dot, unless it is empty.
+fn enclose(alias: &str, text: &str, quote: char) -> String {
+    let mut token = String::with_capacity(alias.len() + text.len() + 3);
+    if !alias.is_empty() {
+        token.extend([alias, "."]);
+    }
     token.push(quote);
+    // Most names are plain to their end.
+    let (plain, text) =
+        text.split_at(text.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count());
+    token.push_str(plain);
     for (at, c) in text.char_indices() {
         match c {
-            _ if c.is_ascii_alphanumeric() || c == '_' => token.push(c),
             _ if c == quote || c == '\\' => token.extend(['\\', c]),
             '\n' => token.push_str("\\n"),
             '\r' => token.push_str("\\r"),

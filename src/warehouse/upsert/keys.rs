@@ -198,7 +198,10 @@ pub async fn change_key(tables: &mut KnownTables, old: &[String]) -> Result<()> 
         && tables.dataset().has_rows(&name).await?
     {
         let gained = gained_columns(tables, &root, old).await?;
-        let copy = |field: Field| Field { name: names::source_key(&field.name), ..field };
+        let copy = |mut field: Field| {
+            field.name = names::source_key(&field.name).into();
+            field
+        };
         let columns: Vec<Field> = gained.iter().filter_map(|key| root.field(key).cloned()).collect();
         let copies: Vec<Field> = definitions::copy_of(&columns).into_iter().map(copy).collect();
         for subtable in tables.subtables().to_vec() {

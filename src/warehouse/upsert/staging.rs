@@ -123,7 +123,7 @@ impl KeyStats {
     fn row_key(&self, keys: &[String], root: &Table) -> RowKey {
         let known = |(name, bounds): (&String, &KeyBounds)| {
             let range = bounds.range().filter(|_| !root.field(name).is_some_and(Field::is_protected));
-            (bounds.values() < self.rows, range.map(|(least, greatest)| (least.to_owned(), greatest.to_owned())))
+            (bounds.values() < self.rows, range)
         };
         let mut key = RowKey::new(keys);
         key.narrow(keys.iter().zip(&self.bounds).map(known));
@@ -193,9 +193,10 @@ async fn plan_merge(tables: &mut KnownTables, staging: &mut Staging) -> Result<(
     if !tables.spec().upserts() {
         return Ok((change, Superseded::default()));
     }
+    let is_narrowed = rules.partitions.is_some();
     change.rules = Some(rules);
     change.empties_source = false;
-    if change.sql().len() > limits::QUERY_CHARS {
+    if is_narrowed && change.sql().len() > limits::QUERY_CHARS {
         change.reach_all_partitions();
     }
     Ok((change, superseded))

@@ -57,7 +57,7 @@ fn read_value(input: &mut &[u8], field: &AvroField, out: &mut Vec<u8>) -> Option
         Type::Numeric | Type::BigNumeric => {
             entry::push(Tag::Decimal, position, &read_decimal(read_bytes(input)?, field.kind)?, out);
         }
-        Type::Record => read_record(input, &field.fields, position, out)?,
+        Type::Record => read_record(input, field.fields.as_ref()?, position, out)?,
         Type::Other => return None,
     }
     Some(())

@@ -26,7 +26,8 @@ pub(super) struct AvroField {
     pub mode: Mode,
     /// In written rows. None if they have no value for it.
     pub position: Option<u16>,
-    pub fields: Schema,
+    /// None unless it is a RECORD.
+    pub fields: Option<Box<Schema>>,
 }
 
 impl Schema {
@@ -40,7 +41,7 @@ impl Schema {
 
     fn of_fields(rows: &RowSchema, fields: &[Field], is_top: bool) -> Self {
         let mut index = NameIndex::new(&rows.0, |column| &column.name);
-        let mut schema = Self { fields: Vec::with_capacity(fields.len()), indices: Vec::new() };
+        let mut schema = Self { fields: Vec::with_capacity(fields.len()), indices: Vec::with_capacity(rows.0.len()) };
         for field in fields {
             let position = index.position(&field.name).filter(|position| rows.0[*position].is_used);
             // A file may leave out a top-level column. Whether it may leave out a RECORD's field is unknown.
@@ -54,12 +55,12 @@ impl Schema {
             let unused = RowSchema::default();
             let inner = position.map_or(&unused, |position| &rows.0[position].fields);
             schema.fields.push(AvroField {
-                name: field.name.as_str().into(),
+                name: field.name.clone(),
                 kind: field.kind(),
-                is_bytes: field.type_name.eq_ignore_ascii_case("BYTES"),
+                is_bytes: field.type_name().eq_ignore_ascii_case("BYTES"),
                 mode: field.mode,
                 position: position.map(|position| position as u16),
-                fields: Self::of_fields(inner, &field.fields, false),
+                fields: (field.kind() == Type::Record).then(|| Box::new(Self::of_fields(inner, &field.fields, false))),
             });
         }
         schema
@@ -83,9 +84,9 @@ impl Schema {
                 Mode::Repeated => (r#"{"type":"array","items":"#, "}"),
             };
             json.extend([if index == 0 { "" } else { "," }, r#"{"name":""#, &field.name, r#"","type":"#, before]);
-            match field.scalar_type() {
-                Some(scalar) => json.push_str(scalar),
-                None => field.fields.write_record(records, json),
+            match &field.fields {
+                Some(fields) => fields.write_record(records, json),
+                None => json.push_str(field.scalar_type()),
             }
             json.extend([after, "}"]);
         }
@@ -94,11 +95,10 @@ impl Schema {
 }
 
 impl AvroField {
-    /// None for a RECORD.
-    fn scalar_type(&self) -> Option<&'static str> {
-        Some(match self.kind {
+    fn scalar_type(&self) -> &'static str {
+        match self.kind {
             Type::Other if self.is_bytes => r#""bytes""#,
-            Type::String | Type::Other => r#""string""#,
+            Type::String | Type::Other | Type::Record => r#""string""#,
             Type::Integer => r#""long""#,
             Type::Float => r#""double""#,
             Type::Boolean => r#""boolean""#,
@@ -109,8 +109,7 @@ impl AvroField {
             Type::Date => r#"{"type":"int","logicalType":"date"}"#,
             Type::Time => r#"{"type":"long","logicalType":"time-micros"}"#,
             Type::Json => r#"{"type":"string","sqlType":"JSON"}"#,
-            Type::Record => return None,
-        })
+        }
     }
 }
 
@@ -118,7 +117,7 @@ fn is_safe(field: &Field, is_top: bool) -> bool {
     let has_safe_type = match field.kind() {
         Type::Json => is_top && !field.is_repeated(),
         Type::Record => !field.fields.is_empty() && field.fields.iter().all(|inner| is_safe(inner, false)),
-        Type::Other => ["BYTES", "GEOGRAPHY"].iter().any(|name| field.type_name.eq_ignore_ascii_case(name)),
+        Type::Other => ["BYTES", "GEOGRAPHY"].iter().any(|name| field.type_name().eq_ignore_ascii_case(name)),
         _ => true,
     };
     let is_plain = !field.is_generated() && field.properties().all(|property| SAFE_PROPERTIES.contains(&property));

@@ -97,7 +97,7 @@ fn write_first_value(entries: &[u8], field: &AvroField, starts: &mut Vec<u32>, o
         (Tag::Float, Type::Float) => out.extend_from_slice(&value.number().to_le_bytes()),
         (Tag::FloatLiteral, Type::Float) => out.extend_from_slice(&decimal::parse_double(value.bytes)?.to_le_bytes()),
         (Tag::Decimal, Type::Numeric | Type::BigNumeric) => write_decimal(value.bytes, field.kind, out)?,
-        (Tag::Record, Type::Record) => write_record(value.bytes, &field.fields, starts, out)?,
+        (Tag::Record, Type::Record) => write_record(value.bytes, field.fields.as_ref()?, starts, out)?,
         // The column was widened after these were written.
         (Tag::Integer, Type::Float) => out.extend_from_slice(&(value.number() as f64).to_le_bytes()),
         (Tag::Integer, Type::Numeric | Type::BigNumeric) => {

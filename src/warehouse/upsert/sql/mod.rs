@@ -10,7 +10,7 @@ use crate::rules::limits;
 use crate::rules::names::{self, PRESENT_FIELDS, SEQUENCE};
 use crate::rules::table::{Table, TableRef};
 use crate::warehouse::sql::aliased::{
-    Aliased, column_names, has_generated_columns, takes_rows_by_position, unused_prefix,
+    Aliased, column_names, has_generated_columns, reordered_structs, takes_rows_by_position, unused_prefix,
 };
 use crate::warehouse::sql::key::RowKey;
 use crate::warehouse::sql::merge_rules::MergeRules;
@@ -45,9 +45,8 @@ pub fn merge_statements(from: &Table, to: &Table, rules: &MergeRules, is_emptied
 
     let follows_restart = restart.map(|restart| format!("{}.{restart} IS NOT NULL", new.alias));
     let wins = rules.outranks(&new, &old, &new.column(SEQUENCE), follows_restart);
-    let assignments: Vec<String> =
-        names.iter().zip(&values).map(|(name, value)| [name, " = ", value].concat()).collect();
-    let assignments = assignments.join(", ");
+    let assignments: String =
+        names.iter().zip(&values).flat_map(|(name, value)| [", ", name, " = ", value]).skip(1).collect();
     if by_position && assignments.len() > MAX_UPDATE_CLAUSE {
         return vec![format!("{merge}\nWHEN MATCHED AND {wins} THEN DELETE"), format!("{merge}\n{insert}")];
     }
@@ -60,9 +59,7 @@ pub fn merge_statements(from: &Table, to: &Table, rules: &MergeRules, is_emptied
 /// [`MergeRules::restarts_at`], and the records before such a delete are left out.
 fn newest_records(new: &Aliased, to: &Table, rules: &MergeRules, restart: Option<&str>) -> String {
     let (alias, table) = (&new.alias, new.named());
-    let replacement =
-        |((_, reordered), name): ((String, Option<String>), String)| Some(format!("{} AS {name}", reordered?));
-    let reordered: Vec<String> = new.values_for(to).zip(column_names(to)).filter_map(replacement).collect();
+    let reordered = reordered_structs(new, to);
     let replace = if reordered.is_empty() { String::new() } else { format!(" REPLACE ({})", reordered.join(", ")) };
     let except = if drops_lists(new.table, to) { format!(" EXCEPT ({PRESENT_FIELDS})") } else { String::new() };
     let rows = match restart.zip(rules.restarts_at(new)) {
