@@ -31,6 +31,8 @@ pub struct Mischief {
     dataset: Dataset,
     process: Process,
     faults_left: usize,
+    /// Timing decides which request any other fault falls on. This one follows from the seed.
+    refuses_first_avro: bool,
     /// With the number of requests until it falls.
     planned: Option<(Blow, usize)>,
     /// Slow jobs, each with the number of requests until it ends.
@@ -41,7 +43,7 @@ pub struct Mischief {
 
 impl Mischief {
     pub fn new(
-        rng: Rng,
+        mut rng: Rng,
         dataset: &Dataset,
         process: Process,
         planned: Option<(Blow, usize)>,
@@ -49,6 +51,7 @@ impl Mischief {
     ) -> Self {
         let dataset = dataset.clone();
         Self {
+            refuses_first_avro: most_faults > 0 && rng.u8(..8) == 0,
             rng,
             dataset,
             process,
@@ -81,11 +84,13 @@ impl Mischief {
         }
         let odds =
             if makes_job || request.kind == Kind::ObjectPut || request.kind == Kind::TablePatch { 3 } else { 16 };
-        if self.faults_left == 0 || self.rng.u8(..odds) > 0 {
+        let is_refused = is_avro_load(request) && std::mem::take(&mut self.refuses_first_avro);
+        if !is_refused && (self.faults_left == 0 || self.rng.u8(..odds) > 0) {
             return None;
         }
-        self.faults_left -= 1;
+        self.faults_left = self.faults_left.saturating_sub(1);
         let mut menu = self.menu(request);
+        menu.retain(|(name, _)| !is_refused || *name == REFUSED_AVRO);
         let (name, fault) = menu.swap_remove(self.rng.usize(..menu.len()));
         if let Fault::HoldJob(gate) = &fault {
             self.gates.push((gate.clone(), self.rng.usize(2..12)));
@@ -144,7 +149,7 @@ impl Mischief {
                 ("slow job", Fault::HoldJob(Gate::default())),
             ]);
         }
-        if request.kind == Kind::Load && Format::of_job(&request.json) == Some(Format::Avro) {
+        if is_avro_load(request) {
             menu.extend([
                 (REFUSED_AVRO, Fault::fail_job("invalid", "Error while reading data")),
                 (REFUSED_AVRO, Fault::fail_job("resourcesExceeded", "Resources exceeded")),
@@ -173,4 +178,8 @@ impl Mischief {
         }
         menu
     }
+}
+
+fn is_avro_load(request: &Request) -> bool {
+    request.kind == Kind::Load && Format::of_job(&request.json) == Some(Format::Avro)
 }
