@@ -37,6 +37,8 @@ const BLOCKS_AHEAD: usize = 4;
 const MAX_QUEUED_BYTES: usize = 3 * BLOCK_BYTES;
 /// Rows may wait uncompressed only while the temporary file holds less than this.
 const ROOM_FOR_UNPACKED: u64 = 256 << 20;
+/// Columns count as settled once their batch has grown so many times over without a change.
+const GROWTH_TO_SETTLE: usize = 4;
 
 /// What the spools of a run share: one temporary file, a budget of memory and the queue of the thread pool.
 /// The default has no queue, so its spools pack on the calling thread.
@@ -72,7 +74,9 @@ pub struct Spool {
     count: u64,
     /// A job takes one format, so after one block of NDJSON, Avro would be made in vain.
     has_ndjson: bool,
-    first_schema: Option<Arc<avro::Schema>>,
+    last_schema: Option<Arc<avro::Schema>>,
+    /// How many blocks it had when that schema last changed.
+    blocks_at_change: usize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -93,7 +97,8 @@ impl Spool {
             buffer: Vec::new(),
             count: 0,
             has_ndjson: false,
-            first_schema: None,
+            last_schema: None,
+            blocks_at_change: 0,
         }
     }
 
@@ -207,8 +212,7 @@ impl Spool {
         }
         let encoding = encoding();
         let may_be_avro = !self.has_ndjson;
-        // Columns that changed once in a batch tend to change again, and each time all packing so far was in vain.
-        let is_early = may_be_avro && self.has_new_schema(encoding.as_ref());
+        let is_early = may_be_avro && self.expects_change(encoding.as_ref());
         let waits = is_early && self.file.disk_in_use() < ROOM_FOR_UNPACKED;
         let file = self.file.clone();
         self.queue(move || match waits {
@@ -224,12 +228,12 @@ impl Spool {
         if !rows.is_empty() {
             self.add_block(Block::unpacked(&rows, &self.file));
         }
-        self.blocks.len() + self.packing.len()
+        self.block_count()
     }
 
     /// Returns a place to [`Self::rewind`] to. The spool must have been [flushed](Self::flush) since its last row.
     pub fn mark(&self) -> Mark {
-        Mark { blocks: self.blocks.len() + self.packing.len(), count: self.count }
+        Mark { blocks: self.block_count(), count: self.count }
     }
 
     /// Drops the rows that came after a mark.
@@ -252,9 +256,18 @@ impl Spool {
         Spooled::new(std::mem::take(&mut self.blocks), encoding)
     }
 
-    fn has_new_schema(&mut self, encoding: Option<&Encoding>) -> bool {
+    /// Columns that have just changed tend to change again, and each time all packing so far was in vain.
+    fn expects_change(&mut self, encoding: Option<&Encoding>) -> bool {
         let Some(schema) = encoding.and_then(|encoding| encoding.avro.as_ref()) else { return false };
-        self.first_schema.get_or_insert_with(|| schema.clone()) != schema
+        let blocks = self.block_count();
+        if self.last_schema.replace(schema.clone()).is_some_and(|last| last != *schema) {
+            self.blocks_at_change = blocks;
+        }
+        blocks < GROWTH_TO_SETTLE * self.blocks_at_change
+    }
+
+    fn block_count(&self) -> usize {
+        self.blocks.len() + self.packing.len()
     }
 
     fn queue(&mut self, pack: impl FnOnce() -> io::Result<Block> + Send + 'static) {
@@ -393,6 +406,17 @@ mod tests {
             others.push(other);
         }
         assert!(is_packed_after_a_change(&spooler));
+    }
+
+    #[test]
+    fn rows_are_packed_at_once_again_when_their_columns_have_settled() {
+        let mut spool = Spool::new(&Arc::default());
+        for kind in ["INTEGER"; 2].into_iter().chain(["FLOAT"; 8]) {
+            add_block(&mut spool, encoding("a", kind, WireFormat::Auto));
+        }
+        spool.flush(|| None).unwrap();
+        let waiting = (0..10).filter(|block| spool.blocks[*block].avro_schema().is_none());
+        assert_eq!(Vec::from_iter(waiting), [2, 3, 4, 5, 6, 7]);
     }
 
     #[test]
