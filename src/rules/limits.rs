@@ -28,7 +28,7 @@ pub const SUBTABLES: usize = 1_000;
 pub const ROW_BYTES: usize = 100_000_000;
 /// Of the input, or of a BATCH file.
 pub const LINE_BYTES: usize = 64 << 20;
-/// Of a SCHEMA, or of a record that is validated. Each is read into a tree, where a value can take 300 bytes.
+/// Of a SCHEMA, or of a record that is validated. Each may be read into a tree, where a value can take 300 bytes.
 pub const TREE_VALUES: usize = 1_000_000;
 /// The distinct fields of one record, outside its JSON columns. Each takes about 500 bytes, even if it gets no column.
 pub const RECORD_FIELDS: usize = 200_000;

@@ -1,9 +1,11 @@
 //! `validate_records`: JSON Schema validation against schemas as taps really send them.
 
 use foldhash::HashMap;
-use jsonschema::Draft;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::json::JsonText;
+use jsonschema::json::{JsonText, JsonTextNode, Node, Object};
+use jsonschema::{Draft, Keyword, ValidationError};
 use serde_json::{Map, Value, json};
 
 use super::decimal::{self, DOUBLE_DIGITS, Double};
@@ -72,8 +74,43 @@ fn toward_zero(number: &str) -> Option<f64> {
 
 /// The schema may refer to nothing outside itself.
 fn compile(schema: &Value, draft: Draft) -> Result<jsonschema::Validator<JsonText>, String> {
-    let options = jsonschema::options_for().with_draft(draft).should_validate_formats(false).offline();
+    let options = jsonschema::options_for()
+        .with_draft(draft)
+        .should_validate_formats(false)
+        .offline()
+        .with_keyword(MANY_REQUIRED, |_, names, _| Ok(Box::new(ManyRequired::new(names))));
     options.build(schema).map_err(|error| excerpt(&error.to_string()))
+}
+
+/// The crate searches a record's text again for each required name, so a long list goes to this keyword instead.
+const MANY_REQUIRED: &str = "manyRequired";
+const MOST_SEARCHED_NAMES: usize = 16;
+
+struct ManyRequired(IndexSet<String, RandomState>);
+
+impl ManyRequired {
+    fn new(names: &Value) -> Self {
+        Self(names.as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect())
+    }
+
+    fn first_missing(&self, value: JsonTextNode) -> Option<&String> {
+        let mut are_present = vec![false; self.0.len()];
+        for position in value.as_object()?.members().filter_map(|(name, _)| self.0.get_index_of(name.as_ref())) {
+            are_present[position] = true;
+        }
+        self.0.get_index(are_present.iter().position(|is_present| !is_present)?)
+    }
+}
+
+impl<'i> Keyword<'i, JsonText> for ManyRequired {
+    fn validate(&self, value: JsonTextNode<'i>) -> Result<(), ValidationError<'i>> {
+        self.first_missing(value)
+            .map_or(Ok(()), |name| Err(ValidationError::custom(format!("{} is a required property", json!(name)))))
+    }
+
+    fn is_valid(&self, value: JsonTextNode<'i>) -> bool {
+        self.first_missing(value).is_none()
+    }
 }
 
 /// Subschemas that may apply to a single value once every `$ref` is followed.
@@ -142,6 +179,10 @@ impl<'a> Mender<'a> {
             {
                 keywords.insert(exclusive.to_owned(), bound);
             }
+        }
+        if keywords.get("required").and_then(Value::as_array).is_some_and(|names| names.len() > MOST_SEARCHED_NAMES) {
+            let names = keywords.remove("required");
+            keywords.extend(names.map(|names| (MANY_REQUIRED.to_owned(), names)));
         }
         if self.draft == Draft::Draft202012 && schema["items"].is_array() {
             let tuple = keywords.remove("items");

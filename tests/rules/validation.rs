@@ -201,3 +201,36 @@ fn decimals_are_validated_as_written() {
             .columns("a NUMERIC"),
     ]);
 }
+
+#[test]
+fn a_record_is_validated_down_to_127_levels() {
+    // Only a BATCH file has room for more, since no message stands around its records.
+    let nested = |levels: usize| format!("{{\"a\":{}1{}}}\n", "[".repeat(levels - 1), "]".repeat(levels - 1));
+    for (validates, rows) in [(true, 1), (false, 2)] {
+        let fake = Fake::start();
+        let target = fake.target().config(json!({"validate_records": validates, "layout": "json"}));
+        let target = target.file("rows.jsonl", nested(127) + &nested(128));
+        let batch = line(json!({"type": "BATCH", "stream": "t", "manifest": [target.path("rows.jsonl")]}));
+        let outcome = target.run([schema("t", json!({}), &[]), batch]).assert_success();
+        assert_eq!(fake.row_count("t"), rows);
+        assert_eq!(outcome.stderr.contains("only 127 levels of nesting can be validated"), validates);
+    }
+}
+
+#[test]
+fn a_long_list_of_required_fields_is_checked_like_a_short_one() {
+    for count in [3, 100] {
+        let names: Vec<String> = (0..count).map(|n| format!("f{n}")).collect();
+        let whole: Value = names.iter().rev().map(|name| (name, json!(1))).collect();
+        let mut lacking = whole.clone();
+        lacking.as_object_mut().unwrap().remove("f1");
+        let fake = Fake::start();
+        let declared = whole_schema("t", field(json!({"required": names})), &[]);
+        let [whole, lacking, no_object] = [whole, lacking, json!(7)].map(|a| record("t", json!({"a": a})));
+        let outcome = fake.run_with(json!({"validate_records": true}), [declared, whole, lacking, no_object]);
+        outcome
+            .assert_success()
+            .assert_warned(r#"line 3: The record breaks its schema: "f1" is a required property (field "a")"#);
+        assert_eq!((fake.row_count("t"), fake.row_count("_sdc_rejected")), (2, 1));
+    }
+}
