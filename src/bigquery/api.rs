@@ -8,9 +8,8 @@ use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, DATE, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
 use super::auth::Tokens;
@@ -75,19 +74,13 @@ impl Api {
     }
 
     /// Collects up to `limit` items from as many pages as it takes.
-    pub async fn list<T>(
-        &self,
-        action: &str,
-        first: Url,
-        limit: usize,
-        items_of: impl Fn(&Value) -> Vec<T>,
-    ) -> Result<Vec<T>> {
+    pub async fn list<T: DeserializeOwned>(&self, action: &str, first: Url, limit: usize) -> Result<Vec<T>> {
         let mut listing = Listing::new(first);
         let mut items = Vec::new();
         while items.len() < limit
             && let Some(page) = listing.next_page(self, action).await?
         {
-            items.extend(items_of(&page));
+            items.extend(page);
         }
         items.truncate(limit);
         Ok(items)
@@ -142,6 +135,17 @@ impl Api {
     }
 }
 
+/// Each listing has its own name for its items, and one of two for its token.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Page<T> {
+    #[serde(alias = "rows", alias = "tables", alias = "rowAccessPolicies")]
+    items: Option<Vec<T>>,
+    next_page_token: Option<String>,
+    page_token: Option<String>,
+    job_complete: Option<bool>,
+}
+
 /// A place in an answer that comes in pages.
 pub struct Listing {
     first: Url,
@@ -153,24 +157,24 @@ impl Listing {
         Self { next: Some(first.clone()), first }
     }
 
-    pub async fn next_page(&mut self, api: &Api, action: &str) -> Result<Option<Value>> {
+    pub async fn next_page<T: DeserializeOwned>(&mut self, api: &Api, action: &str) -> Result<Option<Vec<T>>> {
         let Some(url) = &self.next else { return Ok(None) };
         let attempt = || async {
-            let page: Value = api.attempt(Method::GET, url, None).await?.json()?;
+            let page: Page<T> = api.attempt(Method::GET, url, None).await?.json()?;
             // Such a page of query results has no rows, which must not be taken for an empty result.
-            if page["jobComplete"] == false { Err(Error::transient("the result is not ready")) } else { Ok(page) }
+            if page.job_complete == Some(false) { Err(Error::transient("the result is not ready")) } else { Ok(page) }
         };
         let page = api.retry.run(action, attempt).await?;
-        let token = page["nextPageToken"].as_str().or(page["pageToken"].as_str());
+        let token = page.next_page_token.or(page.page_token);
         let next = token.filter(|token| !token.is_empty()).map(|token| {
             let mut next = self.first.clone();
-            next.query_pairs_mut().append_pair("pageToken", token);
+            next.query_pairs_mut().append_pair("pageToken", &token);
             next
         });
         if next == self.next {
             return Err(Error::permanent("the server sends the same page again and again").during(action));
         }
         self.next = next;
-        Ok(Some(page))
+        Ok(Some(page.items.unwrap_or_default()))
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use reqwest::header::{HeaderValue, IF_MATCH};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, Semaphore};
@@ -285,11 +285,21 @@ impl Client {
     }
 
     pub async fn list_tables(&self, dataset: &DatasetRef) -> Result<Vec<String>> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Listed {
+            table_reference: Name,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Name {
+            table_id: String,
+        }
         let mut url = self.dataset_url(dataset, &["tables"])?;
         url.query_pairs_mut().append_pair("maxResults", "1000");
-        let name = |table: &Value| Some(table["tableReference"]["tableId"].as_str()?.to_owned());
-        let names = |page: &Value| page["tables"].as_array().into_iter().flatten().filter_map(name).collect();
-        self.shared.bigquery.list(&format!("list the tables of {dataset}"), url, usize::MAX, names).await
+        let tables =
+            self.shared.bigquery.list::<Listed>(&format!("list the tables of {dataset}"), url, usize::MAX).await?;
+        Ok(tables.into_iter().map(|table| table.table_reference.table_id).collect())
     }
 
     /// None if the table exists, which it also does after an attempt whose answer was lost.
@@ -365,23 +375,21 @@ impl Client {
     pub async fn list_rows(&self, table: &TableRef, limit: usize) -> Result<Vec<Row>> {
         let mut url = self.dataset_url(&table.dataset, &["tables", &table.name, "data"])?;
         url.query_pairs_mut().append_pair("maxResults", &limit.clamp(1, 100_000).to_string());
-        self.shared.bigquery.list(&format!("read the rows of {table}"), url, limit, rows_of).await
+        self.shared.bigquery.list(&format!("read the rows of {table}"), url, limit).await.map(as_text)
     }
 
     /// Every row, in the API's own nested form, with timestamps in microseconds.
     pub async fn list_cells(&self, table: &TableRef) -> Result<Vec<Value>> {
         let mut url = self.dataset_url(&table.dataset, &["tables", &table.name, "data"])?;
         url.query_pairs_mut().append_pair("formatOptions.useInt64Timestamp", "true");
-        let rows = |page: &Value| page["rows"].as_array().cloned().unwrap_or_default();
-        self.shared.bigquery.list(&format!("read the rows of {table}"), url, usize::MAX, rows).await
+        self.shared.bigquery.list(&format!("read the rows of {table}"), url, usize::MAX).await
     }
 
     /// None if that cannot be seen. It takes `bigquery.rowAccessPolicies.list`, which roles/bigquery.dataEditor lacks.
     pub async fn has_row_policies(&self, table: &TableRef) -> Result<Option<bool>> {
         let url = self.dataset_url(&table.dataset, &["tables", &table.name, "rowAccessPolicies"])?;
         let action = format!("list the row access policies of {table}");
-        let policies = |page: &Value| page["rowAccessPolicies"].as_array().cloned().unwrap_or_default();
-        match self.shared.bigquery.list(&action, url, 1, policies).await {
+        match self.shared.bigquery.list::<IgnoredAny>(&action, url, 1).await {
             Err(failure) if failure.is_access_denied() => Ok(None),
             Err(failure) if failure.is_not_offered() => Ok(Some(false)),
             policies => Ok(Some(!policies?.is_empty())),
@@ -534,7 +542,7 @@ impl Client {
 
     pub async fn query(&self, sql: &str, location: &str) -> Result<Vec<Row>> {
         let url = self.run_query(sql, location).await?;
-        self.shared.bigquery.list(READ_A_RESULT, url, usize::MAX, rows_of).await
+        self.shared.bigquery.list(READ_A_RESULT, url, usize::MAX).await.map(as_text)
     }
 
     /// The same for a result that may be too large to hold.
@@ -642,16 +650,28 @@ pub struct Pages {
 
 impl Pages {
     pub async fn next(&mut self) -> Result<Option<Vec<Row>>> {
-        Ok(self.listing.next_page(&self.api, READ_A_RESULT).await?.as_ref().map(rows_of))
+        Ok(self.listing.next_page(&self.api, READ_A_RESULT).await?.map(as_text))
     }
 }
 
-fn rows_of(page: &Value) -> Vec<Row> {
-    let text = |cell: &Value| match &cell["v"] {
-        Value::String(text) => Some(text.clone()),
+/// <https://cloud.google.com/bigquery/docs/reference/rest/v2/tabledata/list>
+#[derive(Deserialize)]
+struct ListedRow {
+    #[serde(rename = "f")]
+    cells: Option<Vec<ListedCell>>,
+}
+
+#[derive(Deserialize)]
+struct ListedCell {
+    #[serde(rename = "v", default)]
+    value: Value,
+}
+
+fn as_text(rows: Vec<ListedRow>) -> Vec<Row> {
+    let text = |cell: ListedCell| match cell.value {
+        Value::String(text) => Some(text),
         scalar @ (Value::Number(_) | Value::Bool(_)) => Some(scalar.to_string()),
         _ => None,
     };
-    let cells = |row: &Value| row["f"].as_array().into_iter().flatten().map(text).collect();
-    page["rows"].as_array().into_iter().flatten().map(cells).collect()
+    rows.into_iter().map(|row| row.cells.into_iter().flatten().map(text).collect()).collect()
 }

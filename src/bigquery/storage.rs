@@ -11,6 +11,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use reqwest::header::{ACCEPT_ENCODING, RANGE};
 use reqwest::{Method, StatusCode, Url};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -25,10 +26,15 @@ use crate::rules::table::integer;
 /// Tidying up must not hold back a STATE for long.
 const CLEANUP_LIMIT: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Object {
     pub name: String,
+    #[serde(default, deserialize_with = "size")]
     pub size: u64,
+}
+
+fn size<'de, D: Deserializer<'de>>(size: D) -> std::result::Result<u64, D::Error> {
+    Ok(integer(&Value::deserialize(size)?).unwrap_or(0))
 }
 
 struct Probe;
@@ -65,11 +71,7 @@ impl Storage {
         let api = &self.api;
         let mut url = api.endpoint().url(&["b", bucket, "o"])?;
         url.query_pairs_mut().append_pair("prefix", prefix);
-        let object = |item: &Value| {
-            Some(Object { name: item["name"].as_str()?.to_owned(), size: integer(&item["size"]).unwrap_or(0) })
-        };
-        let objects = |page: &Value| page["items"].as_array().into_iter().flatten().filter_map(object).collect();
-        api.list(&action, url, usize::MAX, objects).await.map_err(explained)
+        api.list(&action, url, usize::MAX).await.map_err(explained)
     }
 
     /// Replaces the contents of `into` with the object, or with its first `max_bytes`, and rewinds it.

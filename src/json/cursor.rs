@@ -241,7 +241,7 @@ impl<'a> Cursor<'a> {
     /// compiled for each of the usual kinds.
     #[inline(always)]
     pub(super) fn pass_scalar<T>(&mut self, take: impl FnOnce(Kind, usize, bool) -> T) -> Option<T> {
-        let kind = match self.peek() {
+        match self.peek() {
             b'"' => {
                 let is_plain = self.pass_string()?;
                 return Some(take(Kind::String, self.at, is_plain));
@@ -250,14 +250,13 @@ impl<'a> Cursor<'a> {
             b'n' if self.eat(b"null") => return Some(take(Kind::Null, self.at, true)),
             b't' if self.eat(b"true") => return Some(take(Kind::Boolean, self.at, true)),
             b'f' if self.eat(b"false") => return Some(take(Kind::Boolean, self.at, true)),
-            _ => self.pass_rare_scalar()?,
-        };
-        debug_assert_eq!(kind, Kind::Number);
+            _ => self.pass_rare_number()?,
+        }
         Some(take(Kind::Number, self.at, true))
     }
 
     #[inline(never)]
-    fn pass_rare_scalar(&mut self) -> Option<Kind> {
+    fn pass_rare_number(&mut self) -> Option<()> {
         let rest = self.rest();
         if let [b'-', b'0'..=b'9', ..] = rest {
             self.at += 1;
@@ -265,7 +264,7 @@ impl<'a> Cursor<'a> {
         }
         if let Some(word) = NON_FINITE.iter().find(|word| rest.starts_with(word.as_bytes())) {
             self.at += word.len();
-            return Some(Kind::Number);
+            return Some(());
         }
         let is_cut_off =
             ["null", "true", "false"].iter().chain(&NON_FINITE).any(|word| word.as_bytes().starts_with(rest));
@@ -300,7 +299,7 @@ impl<'a> Cursor<'a> {
 
     /// Starts after the sign.
     #[inline(always)]
-    fn pass_number(&mut self) -> Option<Kind> {
+    fn pass_number(&mut self) -> Option<()> {
         if !self.eat(b"0") {
             self.pass_digits()?;
         }
@@ -312,7 +311,7 @@ impl<'a> Cursor<'a> {
             self.at += usize::from(matches!(self.peek(), b'+' | b'-'));
             self.pass_digits()?;
         }
-        Some(Kind::Number)
+        Some(())
     }
 
     #[inline(always)]

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use compact_str::CompactString;
-
 use smallvec::SmallVec;
 
 use super::columns::{Column, Columns, Shape};
@@ -344,7 +343,10 @@ impl Bindings {
     pub(super) fn add_member(&mut self, field: BoundField) -> FieldId {
         let earlier = self.look_up(field.parent, field.key.bytes());
         let object = &mut self.objects[field.parent];
-        earlier.into_iter().for_each(|earlier| object.by_key.remove(field.key.bytes(), earlier));
+        // A walk over a SCHEMA binds without looking a key up. The later binding counts.
+        if let Some(earlier) = earlier {
+            object.by_key.remove(field.key.bytes(), earlier);
+        }
         object.by_key.insert(field.key.bytes(), self.fields.len());
         object.members.push(self.fields.len());
         self.add_field(field)
@@ -361,7 +363,7 @@ impl Bindings {
     }
 
     /// Makes room for the fields that the SCHEMA lists at the top level, and returns their number.
-    pub(super) fn expect_declared(&mut self) -> usize {
+    pub(super) fn reserve_declared(&mut self) -> usize {
         let root = &mut self.objects[ROOT_OBJECT];
         let count = root.declared_count().min(limits::COLUMNS);
         root.by_key.reserve(count);
@@ -398,45 +400,47 @@ impl Bindings {
 /// The members that the SCHEMA lists and `columns` does not rename, by the name that they would get.
 #[derive(Default)]
 struct DeclaredNames {
-    properties: Vec<PropertyId>,
+    /// The members of each would get one name.
+    groups: Vec<SmallVec<[PropertyId; 1]>>,
     by_plain_name: NameTable,
-    /// How many names they would get.
-    count: usize,
 }
 
 impl DeclaredNames {
-    /// Those that share the member's `plain_name`, which `plain_name_of` gives for any name.
-    fn named_like<'s>(
+    /// The group of those that share the member's `plain_name`, which `plain_name_of` gives for any name.
+    fn group_of(
         &self,
         member: &str,
         plain_name: &str,
-        schema: &'s StreamSchema,
+        schema: &StreamSchema,
         plain_name_of: impl Fn(&str) -> String,
-    ) -> SmallVec<[&'s str; 1]> {
-        let mut positions: SmallVec<[usize; 2]> = self.by_plain_name.candidates(plain_name.as_bytes()).collect();
-        positions.sort_unstable();
-        let names = positions.into_iter().map(|position| schema.name_of(self.properties[position]));
-        names.filter(|name| *name == member || plain_name_of(name) == plain_name).collect()
+    ) -> Option<usize> {
+        self.by_plain_name.candidates(plain_name.as_bytes()).find(|group| {
+            let first = schema.name_of(self.groups[*group][0]);
+            first == member || plain_name_of(first) == plain_name
+        })
     }
 }
 
 impl BoundObject {
     /// It has no prefix and no lineage, as the record itself.
     fn new(scope: ScopeId, declared: Declared, path: String, schema: &StreamSchema, options: &Options) -> Self {
-        let mut names = DeclaredNames { properties: schema.properties(&declared), ..DeclaredNames::default() };
-        names.by_plain_name.reserve(names.properties.len());
+        let properties = schema.properties(&declared);
+        let mut names = DeclaredNames { groups: Vec::with_capacity(properties.len()), ..DeclaredNames::default() };
+        names.by_plain_name.reserve(properties.len());
         let is_renamed = |name: &str| match path.as_str() {
             "" => options.renamed(name).is_some(),
             _ => options.renamed(&format!("{path}.{name}")).is_some(),
         };
         let plain_name_of = |name: &str| options.plain_name(name, path.is_empty());
-        for position in 0..names.properties.len() {
-            let name = schema.name_of(names.properties[position]);
-            if !is_renamed(name) {
-                let plain_name = plain_name_of(name);
-                names.count += usize::from(names.named_like(name, &plain_name, schema, plain_name_of).is_empty());
-                names.by_plain_name.insert(plain_name.as_bytes(), position);
-            }
+        for property in properties.into_iter().filter(|property| !is_renamed(schema.name_of(*property))) {
+            let name = schema.name_of(property);
+            let plain_name = plain_name_of(name);
+            let group = names.group_of(name, &plain_name, schema, plain_name_of).unwrap_or_else(|| {
+                names.by_plain_name.insert(plain_name.as_bytes(), names.groups.len());
+                names.groups.push(SmallVec::new());
+                names.groups.len() - 1
+            });
+            names.groups[group].push(property);
         }
         Self::with_names(scope, declared, path, Arc::new(names))
     }
@@ -463,16 +467,14 @@ impl BoundObject {
         options: &Options,
     ) -> SmallVec<[CompactString; 1]> {
         let plain_name_of = |name: &str| options.plain_name(name, self.path.is_empty());
-        self.declared_names
-            .named_like(member, &plain_name_of(member), schema, plain_name_of)
-            .into_iter()
-            .map(CompactString::from)
-            .collect()
+        let group = self.declared_names.group_of(member, &plain_name_of(member), schema, plain_name_of);
+        let properties = group.map_or(&[][..], |group| &self.declared_names.groups[group]);
+        properties.iter().map(|property| schema.name_of(*property).into()).collect()
     }
 
     /// How many names the declared members would get.
     pub(super) fn declared_count(&self) -> usize {
-        self.declared_names.count
+        self.declared_names.groups.len()
     }
 }
 

@@ -259,7 +259,7 @@ impl Columns {
         for table in live.root.iter().chain(&live.subtables) {
             let id = columns.add_table(table.reference.name.clone(), true);
             columns.twins.extend(names::tags(&table.reference.name));
-            columns.expect(columns.tables[id].scope, table.fields().len());
+            columns.reserve(columns.tables[id].scope, table.fields().len());
             columns.adopt(columns.tables[id].scope, table.fields());
         }
         columns.live_levels = columns.scopes.iter().map(|scope| scope.depth).max().unwrap_or(0);
@@ -270,7 +270,7 @@ impl Columns {
 
     fn adopt(&mut self, scope: ScopeId, fields: &[Field]) {
         for field in fields {
-            let lower = field.name.to_lowercase();
+            let lower = field.lower_name();
             let shape = Shape { kind: field.kind(), repeated: field.is_repeated() };
             let name = names::unsuffixed(&lower, shape.kind, shape.repeated);
             let mut column = Column::new(&field.name, shape, name == lower);
@@ -553,7 +553,7 @@ impl Columns {
     }
 
     /// Makes room for a scope to have so many families of data.
-    pub(super) fn expect(&mut self, scope: ScopeId, families: usize) {
+    pub(super) fn reserve(&mut self, scope: ScopeId, families: usize) {
         let more = (families + system::SYSTEM_COLUMNS.len()).saturating_sub(self.scopes[scope].families.count());
         self.families.reserve(more);
         self.scope_mut(scope).families.reserve(more);

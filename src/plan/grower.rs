@@ -92,7 +92,7 @@ impl<'a> Grower<'a> {
     /// Binds a member of a record. `raw_key` is as written between the quotes.
     pub fn bind_sent(&mut self, object: ObjectId, raw_key: &[u8]) -> FieldId {
         if self.bindings.fields().is_empty() {
-            self.columns.expect(self.columns.root_scope(), self.bindings.expect_declared());
+            self.columns.reserve(self.columns.root_scope(), self.bindings.reserve_declared());
         }
         self.binder().bind_member(object, raw_key, &json::unescaped(&String::from_utf8_lossy(raw_key)))
     }

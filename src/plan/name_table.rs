@@ -43,7 +43,9 @@ impl NameTable {
 
     pub fn remove(&mut self, name: &[u8], position: usize) {
         let hash = widened(self.hash(name));
-        drop(self.entries.find_entry(hash, |(_, own)| *own as usize == position).map(|entry| entry.remove()));
+        if let Ok(entry) = self.entries.find_entry(hash, |(_, own)| *own as usize == position) {
+            entry.remove();
+        }
     }
 
     #[inline]

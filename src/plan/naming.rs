@@ -5,6 +5,7 @@
 //! the source name in the plain column's description, which is that field's claim on the name.
 
 use compact_str::{CompactString, format_compact};
+use foldhash::HashSet;
 use smallvec::SmallVec;
 
 use super::bindings::{Bindings, BoundObject, RightToName};
@@ -65,6 +66,12 @@ impl<'p> Namer<'p> {
 
     /// A member's names if no other field has them.
     pub(super) fn name_member<'a>(&self, parent: ObjectId, source: &'a str, options: &'a Options) -> Member<'a> {
+        let namesakes = self.bindings.object(parent).namesakes(source, self.bindings.schema(), options);
+        Member { namesakes, ..self.name_alone(parent, source, options) }
+    }
+
+    /// The same without its namesakes, which can be many.
+    fn name_alone<'a>(&self, parent: ObjectId, source: &'a str, options: &'a Options) -> Member<'a> {
         let object = self.bindings.object(parent);
         let at_root = parent == ROOT_OBJECT;
         let path = if at_root { source.into() } else { format_compact!("{}.{source}", object.path) };
@@ -88,7 +95,7 @@ impl<'p> Namer<'p> {
             renamed,
             stem,
             column,
-            namesakes: object.namesakes(source, self.bindings.schema(), options),
+            namesakes: SmallVec::new(),
             as_sent,
             lineage: lineage(object.lineage, source),
             is_twin: false,
@@ -183,12 +190,13 @@ impl<'p> Namer<'p> {
     fn keeper<'a>(&self, member: &Member, declared: &'a [CompactString]) -> Option<&'a str> {
         let options = self.bindings.options();
         let object = self.bindings.object(member.parent);
-        let twins: Vec<Member> = declared.iter().map(|name| self.name_member(member.parent, name, options)).collect();
+        let twins: Vec<Member> = declared.iter().map(|name| self.name_alone(member.parent, name, options)).collect();
         let plain = self.columns.find(object.scope, &member.column);
+        let flattened: HashSet<&str> =
+            self.columns.families_in(object.scope).flat_map(|family| objects_around(family, &member.stem)).collect();
         let has_column = |twin: &Member| {
-            let flattened = format!("{}.", twin.path);
             plain.and_then(|family| family.claim.as_deref()).is_some_and(|claim| self.names_member(claim, twin))
-                || self.columns.families_in(object.scope).any(|family| is_member_of(family, &member.stem, &flattened))
+                || flattened.contains(twin.path.as_str())
         };
         let is_spelt_so = |twin: &Member| twin.source == names::part(twin.source);
         let differs_in_case = |twin: &Member| twin.source.eq_ignore_ascii_case(&names::part(twin.source));
@@ -255,10 +263,11 @@ impl<'p> Namer<'p> {
     }
 }
 
-/// Whether a family is a flattened member of the object with this stem, and this path up to its members' names.
-fn is_member_of(family: &Family, stem: &str, path: &str) -> bool {
-    family.name.trim_start_matches('_').starts_with(stem.trim_start_matches('_'))
-        && family.claim.as_deref().is_some_and(|claim| claim.starts_with(path))
+/// The paths of the objects that a family was flattened out of, if its name starts with this stem.
+fn objects_around<'f>(family: &'f Family, stem: &str) -> impl Iterator<Item = &'f str> {
+    let has_stem = family.name.trim_start_matches('_').starts_with(stem.trim_start_matches('_'));
+    let claim = family.claim.as_deref().filter(|_| has_stem).unwrap_or_default();
+    claim.match_indices('.').map(move |(at, _)| &claim[..at])
 }
 
 fn claimed(name: &str) -> &str {

@@ -3,7 +3,6 @@
 //! A program only saves time. With an empty one, the encoder asks about every value and writes the same rows.
 
 use foldhash::HashMap;
-use smallvec::SmallVec;
 
 use super::placement::{Nesting, Target};
 use super::{
@@ -86,6 +85,8 @@ pub struct UsualCell {
 pub struct SentFields {
     /// One for each that the program knows.
     members: Vec<bool>,
+    /// Room for the answer of [`Program::replaced_by`].
+    stores: Vec<bool>,
     has_unknown: bool,
     has_sign_of_a_log: bool,
 }
@@ -140,16 +141,17 @@ impl Program {
 
     /// Which of the table's stores a record replaces, if its values make no difference to that.
     #[inline]
-    pub fn replaced_by(&self, sent: &SentFields) -> Option<SmallVec<[bool; 64]>> {
+    pub fn replaced_by<'a>(&'a self, sent: &'a mut SentFields) -> Option<&'a [bool]> {
         let replaced = self.replaced.as_ref().filter(|_| !sent.has_unknown)?;
         if sent.is_whole() {
-            return replaced.by_all.as_deref().map(SmallVec::from_slice);
+            return replaced.by_all.as_deref();
         }
-        let mut are_replaced = SmallVec::from_elem(false, replaced.store_count);
+        sent.stores.clear();
+        sent.stores.resize(replaced.store_count, false);
         for &(member, store) in replaced.by_member.as_ref()? {
-            are_replaced[store] |= sent.members[member];
+            sent.stores[store] |= sent.members[member];
         }
-        Some(are_replaced)
+        Some(&sent.stores)
     }
 }
 

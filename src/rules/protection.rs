@@ -149,7 +149,7 @@ fn only_protection(models: &[&Field], column: &Field) -> Result<Map<String, Valu
 }
 
 fn field_of(column: &Field) -> String {
-    let name = column.name.to_lowercase();
+    let name = column.lower_name();
     names::split_base(names::unsuffixed(&name, column.kind(), column.is_repeated())).into_owned()
 }
 

@@ -279,6 +279,21 @@ mod tests {
     }
 
     #[test]
+    fn any_byte_out_of_place_makes_it_no_time() {
+        let whole = *b"2024-11-12T21:29:21";
+        for (at, byte) in (0..whole.len()).flat_map(|at| (0..=u8::MAX).map(move |byte| (at, byte))) {
+            let may_fit = if whole[at].is_ascii_digit() {
+                byte.is_ascii_digit()
+            } else {
+                byte == whole[at] || b"t +-".contains(&byte)
+            };
+            let mut text = whole;
+            text[at] = byte;
+            assert!(may_fit || matches!(Moment::parse(&text), Parsed::NotATime), "{}", text.escape_ascii());
+        }
+    }
+
+    #[test]
     fn a_leap_second_rolls_into_the_next_minute() {
         assert_eq!(parsed("2016-12-31T23:59:60Z").unwrap().utc().to_string(), "2017-01-01T00:00:00");
         assert!(parse_time(b"23:59:60").is_none());

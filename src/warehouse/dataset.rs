@@ -56,7 +56,11 @@ impl OpenDataset {
         &self.name
     }
 
-    pub fn dataset(&self) -> &Dataset {
+    pub fn location(&self) -> &str {
+        &self.dataset.location
+    }
+
+    pub fn properties(&self) -> &Dataset {
         &self.dataset
     }
 

@@ -1,5 +1,6 @@
 //! What each kind of table is made with.
 
+use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
@@ -71,13 +72,18 @@ fn cluster_column<'a>(table: &'a Table, name: &str) -> Result<&'a str> {
 }
 
 /// Keys must not merge by letter case, and BigQuery clusters by no column that has a collation.
-pub fn with_exact_keys(spec: &TableSpec, fields: &[Field]) -> Vec<Field> {
+pub fn with_exact_keys<'a>(spec: &TableSpec, fields: &'a [Field]) -> Cow<'a, [Field]> {
     let is_exact = |column: &str| {
         let mut named = spec.keys.iter().chain(spec.cluster_by.iter().flatten());
         column.starts_with(SOURCE_KEY_PREFIX) || named.any(|name| name.eq_ignore_ascii_case(column))
     };
-    let adjust = |field: Field| if is_exact(&field.name) { field.without_default_collation() } else { field };
-    fields.iter().cloned().map(adjust).collect()
+    let mut adjusted = Cow::Borrowed(fields);
+    for (position, field) in fields.iter().enumerate() {
+        if field.kind() == Type::String && is_exact(&field.name) {
+            adjusted.to_mut()[position] = field.clone().without_default_collation();
+        }
+    }
+    adjusted
 }
 
 pub fn subtable(root: &TableRef, name: &str, fields: Vec<Field>) -> Table {

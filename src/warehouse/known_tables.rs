@@ -257,7 +257,7 @@ impl KnownTables {
             self.evolve_live(&self.dataset.name().table(&part.table), &part.schema).await?;
         }
         if let Some(table) = self.root().filter(|_| !self.has_warned) {
-            warn_of_lost_rows(table, self.dataset.dataset(), &self.spec);
+            warn_of_lost_rows(table, self.dataset.properties(), &self.spec);
             self.has_warned = true;
         }
         Ok(())
@@ -368,8 +368,12 @@ impl KnownTables {
         let is_root = *name == self.spec.table;
         let mut fields = definitions::with_exact_keys(&self.spec, fields);
         // A MERGE uses up the lists of partial records. An appended table keeps them for its views.
-        fields.retain(|field| field.name != PRESENT_FIELDS || !self.spec.upserts());
-        let fields = &fields;
+        if self.spec.upserts()
+            && let Some(list) = fields.iter().position(|field| field.name == PRESENT_FIELDS)
+        {
+            fields.to_mut().remove(list);
+        }
+        let fields = &*fields;
         let table = if is_root { self.evolve_root(fields).await? } else { self.evolve_subtable(name, fields).await? };
         let prefix = if is_root { String::new() } else { format!("{}.", name.name) };
         let mut added = Vec::new();

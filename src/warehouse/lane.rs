@@ -36,7 +36,8 @@ pub fn start(runtime: &Handle, mut tables: KnownTables, writer: impl Writer) -> 
 }
 
 struct Inbox {
-    inbox: mpsc::UnboundedSender<(Work, Receipt)>,
+    /// The channel keeps room for 32 items, so they are boxed.
+    inbox: mpsc::UnboundedSender<Box<(Work, Receipt)>>,
     status: Arc<Mutex<LaneStatus>>,
     /// This field and the next two change while jobs run, after the lane has moved on.
     client: Client,
@@ -47,7 +48,7 @@ struct Inbox {
 impl Lane for Inbox {
     fn submit(&mut self, work: Work, receipt: Receipt) {
         // If the lane is gone, the dropped receipt says so.
-        drop(self.inbox.send((work, receipt)));
+        drop(self.inbox.send(Box::new((work, receipt))));
     }
 
     fn status(&self) -> LaneStatus {
@@ -74,8 +75,8 @@ enum Started {
 }
 
 impl<W: Writer> TableLane<W> {
-    async fn serve(mut self, mut inbox: mpsc::UnboundedReceiver<(Work, Receipt)>) {
-        while let Some((work, receipt)) = inbox.recv().await {
+    async fn serve(mut self, mut inbox: mpsc::UnboundedReceiver<Box<(Work, Receipt)>>) {
+        while let Some((work, receipt)) = inbox.recv().await.map(|boxed| *boxed) {
             // Boxed, so that 10,000 idle lanes stay small.
             let started = Box::pin(self.start(work)).await;
             if let Ok(Started::Ended(Outcome::Held(reason))) = &started {

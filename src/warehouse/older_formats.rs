@@ -95,7 +95,7 @@ fn may_be_own(table: &Table, spec: &TableSpec, former: &FormerName) -> bool {
     }
     let is_telling = |name: &String| !spec.keys.contains(name) && !is_singer_metadata(name);
     let declared: Vec<&String> = former.declared_columns.iter().filter(|name| is_telling(name)).collect();
-    let stored = table.fields().iter().map(|field| str::to_lowercase(&field.name));
+    let stored = table.fields().iter().map(|field| field.lower_name());
     let stored: Vec<String> = stored.filter(is_telling).collect();
     // A flattened or split column starts with its field's name.
     let is_declared = |column: &String| declared.iter().any(|name| column.starts_with(*name));

@@ -116,7 +116,7 @@ pub async fn execute_beside(
     newer: NewerRun,
 ) -> bigquery::Result<Option<jiff::Timestamp>> {
     let is_current = || async { NewerRun::read(dataset, name).await.is_ok_and(|now| now == newer) };
-    dataset.client().execute_while(sql, &dataset.dataset().location, is_current).await
+    dataset.client().execute_while(sql, dataset.location(), is_current).await
 }
 
 fn statement(dataset: &OpenDataset, change: &Change, newer: NewerRun) -> Result<String> {

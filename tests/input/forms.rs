@@ -92,3 +92,32 @@ fn empty_input_succeeds_and_makes_nothing() {
     fake.run("").assert_success().assert_states(&[]);
     assert!(fake.tables().is_empty());
 }
+
+#[test]
+fn lines_that_begin_alike_each_go_by_what_follows_their_record() {
+    // So many that the workers have both plans long before the end.
+    let ids = 0..30_000;
+    let stream_of = |id: i64| if id % 3 == 0 { "a" } else { "b" };
+    let extracted_at = |id: i64| format!("2024-01-01T00:00:{:02}Z", id % 60);
+    for has_stream_first in [false, true] {
+        let sent = |id: i64| {
+            let stream = format!(r#""stream":"{}""#, stream_of(id));
+            let record = format!(r#""record":{{"id":{id},"secret":"s","padding":"{}"}}"#, "x".repeat(100));
+            let [first, second] = if has_stream_first { [stream, record] } else { [record, stream] };
+            format!("{{\"type\":\"RECORD\",{first},{second},\"time_extracted\":\"{}\"}}\n", extracted_at(id))
+        };
+        let fake = Fake::start();
+        let input = [schema("a", json!({}), &[]), schema("b", json!({}), &[]), ids.clone().map(sent).collect()];
+        let settings = json!({"streams": [{"name": "a", "columns": [{"path": "secret", "mask": "drop"}]}]});
+        fake.run_with(settings, input).assert_success();
+        for stream in ["a", "b"] {
+            let rows = fake.all_rows(stream);
+            assert_eq!(rows.len(), ids.clone().filter(|id| stream_of(*id) == stream).count());
+            for row in rows {
+                let id = row["id"].as_i64().unwrap();
+                assert_eq!((stream_of(id), row["secret"].is_null()), (stream, stream == "a"), "{row}");
+                assert_eq!(row["_sdc_extracted_at"], extracted_at(id), "{row}");
+            }
+        }
+    }
+}

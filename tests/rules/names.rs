@@ -61,3 +61,19 @@ fn a_table_warns_from_5000_columns_and_declared_fields_fail_past_10000() {
     load(10_000).assert_success();
     assert_eq!(fake.all_columns("t").len(), 10_000);
 }
+
+#[test]
+fn a_key_that_ends_in_a_capital_sigma_still_finds_its_column() {
+    let (fake, key) = (Fake::start(), "abcdefghijklmnopΣ");
+    for ids in [[1, 2], [2, 3]] {
+        let mut input = vec![schema("t", json!({key: {"type": "integer"}}), &[key])];
+        input.extend(ids.map(|id| record("t", json!({key: id}))));
+        fake.run_with(
+            json!({"rules": "z3", "layout": "native", "load_method": "upsert", "labels": {"names": "flexible"}}),
+            input,
+        )
+        .assert_success();
+    }
+    assert_eq!(fake.table("t")["clustering"]["fields"], json!([key]));
+    assert_eq!(fake.row_count("t"), 3);
+}

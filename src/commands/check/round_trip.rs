@@ -46,10 +46,7 @@ pub async fn run(config: &Config, client: &Client, stops: &mut Stops) -> Command
     let dataset = stops.set_up(OpenDataset::open(client.clone(), &name, config.location().as_deref())).await?;
     let way = if config.client_options().bucket.is_some() { "through a bucket" } else { "by upload" };
     let server = if client.is_emulated() { "an emulator" } else { "BigQuery" };
-    stdio::print(format!(
-        "{NAME} {VERSION}, loading {way} into {server} in {}",
-        printable(&dataset.dataset().location)
-    ))?;
+    stdio::print(format!("{NAME} {VERSION}, loading {way} into {server} in {}", printable(dataset.location())))?;
 
     let probes = probes::all(client.is_emulated());
     let id = config.run();
@@ -57,7 +54,7 @@ pub async fn run(config: &Config, client: &Client, stops: &mut Stops) -> Command
     let trial = |(number, (probe, (format_name, format)))| {
         let table = name.table(format!("_sdc_check_{id}_{number}"));
         let scratch = Arc::new(Scratch::new(table.name.clone(), TABLE_LIFETIME));
-        Trial { config, location: &dataset.dataset().location, probe, format_name, format, table, scratch }
+        Trial { config, location: dataset.location(), probe, format_name, format, table, scratch }
     };
     let trials: Vec<Trial> = pairs.enumerate().map(trial).collect();
 

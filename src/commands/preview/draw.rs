@@ -142,15 +142,13 @@ fn branches(
         let (branch, trunk) =
             if goes_on || index + 1 < fields.len() { ("├─ ", "│  ") } else { ("└─ ", "   ") };
         let path = sketch::path(parent, &field.name);
-        let lower = field.name.to_lowercase();
+        let lower = field.lower_name();
         let column = &sketch.columns[&path];
         let family = family(field);
         let remarks = [
             (sketch.exists && !column.is_live).then(|| "NEW".to_owned()),
-            (parent.is_empty()
-                && sketch.target.table == sketch.table.reference
-                && sketch.target.keys.iter().any(|key| *key == lower))
-            .then(|| "key".to_owned()),
+            (parent.is_empty() && sketch.target.table == sketch.table.reference && sketch.target.keys.contains(&lower))
+                .then(|| "key".to_owned()),
             (family != lower).then(|| format!("split from {family}")),
             column.source.as_ref().map(|source| format!("renamed from \"{}\"", shorten(source, 80))),
         ];
@@ -162,7 +160,7 @@ fn branches(
 }
 
 fn family(field: &Field) -> String {
-    names::unsuffixed(&field.name.to_lowercase(), field.kind(), field.is_repeated()).to_owned()
+    names::unsuffixed(&field.lower_name(), field.kind(), field.is_repeated()).to_owned()
 }
 
 /// In the table's order, except that a split column follows the first column of its field.

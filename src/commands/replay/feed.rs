@@ -11,7 +11,7 @@ use super::plan::{Admission, Plan};
 use super::store::{Records, Store, StoredRecord};
 use super::writer::Restoration;
 use crate::input::{self, CustomProtocol, Declaration, Message, Protocol, Record, Session, StreamName, StreamProgress};
-use crate::json::{self, Kind, ParseError, Tape};
+use crate::json::{self, Kind};
 use crate::rules::limits;
 use crate::rules::time::Moment;
 use crate::warehouse::destination::Evidence;
@@ -61,11 +61,10 @@ impl Feed {
 
     fn lines_of(&self, admission: &Admission, page: Vec<StoredRecord>) -> Vec<u8> {
         let verdicts = &self.restoration.verdicts;
-        let mut tape = Tape::default();
         let mut lines = Vec::new();
         for stored in page {
             verdicts.note_read(stored.sequence, stored.loaded_in_part);
-            match line(admission, &stored, &mut tape) {
+            match line(admission, &stored) {
                 Ok(line) => lines.extend_from_slice(line.as_bytes()),
                 Err(why) => verdicts.keep(stored.sequence, why),
             }
@@ -74,22 +73,18 @@ impl Feed {
     }
 }
 
-fn line(admission: &Admission, stored: &StoredRecord, tape: &mut Tape) -> Result<String, &'static str> {
+fn line(admission: &Admission, stored: &StoredRecord) -> Result<String, &'static str> {
     let version = admission.judge(stored)?;
     let record = stored.record.as_deref().ok_or(UNREADABLE)?;
     // The record is checked first, because a person may have edited it in `_sdc_rejected`.
-    tape.parse(record.as_bytes()).map_err(why_unread)?;
+    json::check(record.as_bytes()).map_err(|_| UNREADABLE)?;
     let line = record_line(stored, version, record);
     if line.len() > limits::LINE_BYTES {
         return Err(TOO_LONG);
     }
     // The envelope adds a level of nesting.
-    tape.parse(line.as_bytes()).map_err(why_unread)?;
-    Ok(line)
-}
-
-fn why_unread(problem: ParseError) -> &'static str {
-    if matches!(problem, ParseError::TooManyValues) { TOO_MANY_VALUES } else { UNREADABLE }
+    json::check(line.as_bytes()).map_err(|_| UNREADABLE)?;
+    if json::Cursor::of(&line).has_too_many_values() { Err(TOO_MANY_VALUES) } else { Ok(line) }
 }
 
 impl Read for Feed {

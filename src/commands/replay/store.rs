@@ -121,10 +121,10 @@ pub struct Records {
 
 impl Records {
     pub async fn next_page(&mut self) -> Result<Option<Vec<StoredRecord>>> {
-        let (client, dataset) = (self.dataset.client(), self.dataset.dataset());
+        let (client, location) = (self.dataset.client(), self.dataset.location());
         let pages = match &mut self.pages {
             Some(pages) => pages,
-            unread => unread.insert(client.query_in_pages(&self.query, &dataset.location).await?),
+            unread => unread.insert(client.query_in_pages(&self.query, location).await?),
         };
         pages.next().await?.map(|rows| rows.into_iter().map(stored_record).collect()).transpose()
     }

@@ -18,6 +18,8 @@ use crate::rules::limits::LINE_BYTES;
 
 /// What each thread should write in one step. It stops at twice this, however many rows it was given.
 const BYTES_AT_ONCE: usize = 512 << 10;
+/// The lines of a step get longer than this only through a record that is past its limit.
+pub const MAX_STEP_BYTES: usize = 2 * BYTES_AT_ONCE + LINE_BYTES;
 const FIRST_ROWS_AT_ONCE: usize = 64;
 /// Columns differ in size, so a thread that got small ones takes more.
 const COLUMN_GROUPS_PER_THREAD: usize = 4;
@@ -97,13 +99,11 @@ impl<F: Columnar> Lines<F> {
 /// The lines, and how many rows they are: at least one.
 fn write_rows(record: &ValueWriter, rows: Range<usize>) -> Result<(Vec<u8>, usize)> {
     let mut lines = Vec::with_capacity(BYTES_AT_ONCE * 5 / 4);
-    let mut line = Vec::new();
     let mut count = 0;
     for row in rows {
-        line.clear();
-        record(row, &mut line)?;
-        ensure!(line.len() <= LINE_BYTES, TOO_LARGE);
-        lines.extend_from_slice(&line);
+        let start = lines.len();
+        record(row, &mut lines)?;
+        ensure!(lines.len() - start <= LINE_BYTES, TOO_LARGE);
         lines.push(b'\n');
         count += 1;
         if lines.len() >= 2 * BYTES_AT_ONCE {

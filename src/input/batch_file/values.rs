@@ -25,6 +25,7 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::lines::MAX_STEP_BYTES;
 use super::{TOO_LARGE, damaged};
 use crate::json::{self, KeyBytes, close_with};
 use crate::rules::limits::LINE_BYTES;
@@ -202,7 +203,7 @@ impl Builder<'_> {
                     (member.present)(index, out)?;
                     out.push(b',');
                 }
-                ensure!(out.len() <= LINE_BYTES, TOO_LARGE);
+                ensure!(out.len() <= MAX_STEP_BYTES, TOO_LARGE);
             }
             close_with(b'}', out);
             Ok(())
@@ -298,7 +299,7 @@ fn sequence(
         for index in entries {
             entry(index, out)?;
             out.push(b',');
-            ensure!(out.len() <= LINE_BYTES, TOO_LARGE);
+            ensure!(out.len() <= MAX_STEP_BYTES, TOO_LARGE);
         }
         close_with(closing, out);
         Ok(())
@@ -451,13 +452,20 @@ fn is_not_finite(number: &str) -> bool {
 
 /// Whether the bytes are text that JSON needs no escapes for.
 fn is_plain_ascii(bytes: &[u8]) -> bool {
-    // A block that is checked without a branch is checked in a few vector instructions.
-    let is_plain =
-        |block: &[u8]| !block.iter().fold(false, |any, byte| any | matches!(byte, ..b' ' | b'"' | b'\\' | 0x80..));
-    match bytes.last_chunk::<16>() {
-        Some(last) => is_plain(last) && bytes.as_chunks::<16>().0.iter().all(|block| is_plain(block)),
-        None => is_plain(bytes),
+    match bytes.len() {
+        16.. => are_plain_blocks::<16>(bytes),
+        8.. => are_plain_blocks::<8>(bytes),
+        4.. => are_plain_blocks::<4>(bytes),
+        _ => are_plain_blocks::<1>(bytes),
     }
+}
+
+/// A block is checked without a branch, in a few vector instructions. The last one overlaps the one before.
+#[inline(always)]
+fn are_plain_blocks<const N: usize>(bytes: &[u8]) -> bool {
+    let is_plain =
+        |block: &[u8; N]| !block.iter().fold(false, |any, byte| any | matches!(byte, ..b' ' | b'"' | b'\\' | 0x80..));
+    bytes.last_chunk().is_none_or(is_plain) && bytes.as_chunks().0.iter().all(is_plain)
 }
 
 /// NaN and the infinities are spelt as Python's encoders spell them.

@@ -333,7 +333,7 @@ fn add_columns<'a>(table: &'a Table, fields: &'a [Field], path: &str, above: &st
     let is_data =
         |field: &&Field| !field.name.trim_start_matches('_').starts_with("sdc_") && !is_delete_mark(&field.name);
     for field in fields.iter().filter(is_data) {
-        let lower = field.name.to_lowercase();
+        let lower = field.lower_name();
         let name = names::unsuffixed(&lower, field.kind(), field.is_repeated());
         let field_path = match above {
             "" => name.to_owned(),

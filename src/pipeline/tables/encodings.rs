@@ -17,8 +17,15 @@ pub struct Encodings {
     /// By name, the columns that each table will have once the batches that were cut are loaded.
     /// A wrong forecast only costs time, since the blocks are then packed again for the real table.
     forecasts: HashMap<String, Arc<[Field]>>,
-    /// Each comes with the revision of the columns that it was made for, so batches share it until those change.
-    shapes: HashMap<TableId, (u64, Shape)>,
+    current: HashMap<TableId, Current>,
+}
+
+/// What blocks and batches share until their table's columns change.
+struct Current {
+    revision: u64,
+    encoding: Encoding,
+    /// This is large, and is kept only from the first cut on.
+    schema: Option<Arc<[Field]>>,
 }
 
 impl Encodings {
@@ -27,7 +34,7 @@ impl Encodings {
         Self {
             choice: Arc::new(FormatChoice::new(format)),
             forecasts: tables.map(|table| (table.reference.name.clone(), table.fields().into())).collect(),
-            shapes: HashMap::default(),
+            current: HashMap::default(),
         }
     }
 
@@ -37,19 +44,21 @@ impl Encodings {
     }
 
     /// A change to a column's description leaves the revision as it is, so this must follow any change to the plan.
-    pub fn forget_shapes(&mut self) {
-        self.shapes.clear();
+    pub fn forget_current(&mut self) {
+        self.current.clear();
     }
 
     /// Gives encodings that know every column so far. One is made only when a block needs it, so growth is free here.
     #[inline]
     pub fn of(&mut self, columns: &Columns) -> impl EncodingOf {
-        move |table| self.current(table, columns).encoding.clone()
+        move |table| Some(self.current(table, columns).encoding.clone())
     }
 
     /// Returns the shape for a batch that is being cut, and expects the table to gain its columns.
     pub fn cut(&mut self, table: TableId, columns: &Columns) -> Shape {
-        let shape = self.current(table, columns).clone();
+        let Current { encoding, schema, .. } = self.current(table, columns);
+        let schema = schema.get_or_insert_with(|| columns.schema(table).into()).clone();
+        let shape = Shape { name: columns.table(table).name.clone(), schema, encoding: Some(encoding.clone()) };
         // Staging tables have the list of fields last, whatever columns come later.
         let own = match shape.schema.split_last() {
             Some((last, rest)) if last.name == PRESENT_FIELDS => rest.into(),
@@ -62,17 +71,22 @@ impl Encodings {
         shape
     }
 
-    fn current(&mut self, table: TableId, columns: &Columns) -> &Shape {
-        if self.shapes.get(&table).is_none_or(|(revision, _)| *revision != columns.revision()) {
-            let name = columns.table(table).name.clone();
-            let schema: Arc<[Field]> = columns.schema(table).into();
-            let rows = Arc::new(columns.row_schema(table));
-            let forecast = self.choice.allows_avro().then(|| self.forecast(&name, schema.clone())).flatten();
-            let avro = forecast.and_then(|fields| avro::Schema::new(&rows, &fields)).map(Arc::new);
-            let encoding = Some(Encoding { columns: rows, avro, choice: self.choice.clone() });
-            self.shapes.insert(table, (columns.revision(), Shape { name, schema, encoding }));
-        }
-        &self.shapes[&table].1
+    fn current(&mut self, table: TableId, columns: &Columns) -> &mut Current {
+        let known = self.current.remove(&table).filter(|known| known.revision == columns.revision());
+        let current = known.unwrap_or_else(|| Current {
+            revision: columns.revision(),
+            encoding: self.encoding(table, columns),
+            schema: None,
+        });
+        self.current.entry(table).or_insert(current)
+    }
+
+    fn encoding(&self, table: TableId, columns: &Columns) -> Encoding {
+        let rows = Arc::new(columns.row_schema(table));
+        let forecast = || self.forecast(&columns.table(table).name, columns.schema(table).into());
+        let avro =
+            self.choice.allows_avro().then(forecast).flatten().and_then(|fields| avro::Schema::new(&rows, &fields));
+        Encoding { columns: rows, avro: avro.map(Arc::new), choice: self.choice.clone() }
     }
 
     /// Returns the columns that a table will have after a batch with this schema, or None if they conflict.

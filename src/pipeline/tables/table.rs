@@ -131,7 +131,7 @@ impl OpenTable {
 
     /// Follows a SCHEMA of one of its streams.
     pub fn note_schema(&mut self, stream: StreamId, revisions: &Revisions) {
-        self.encodings.forget_shapes();
+        self.encodings.forget_current();
         if self.spec.upserts() {
             self.undeclared_keys = self.plan.undeclared_keys(stream);
             self.revisions.join(revisions.clone());
@@ -147,7 +147,7 @@ impl OpenTable {
     pub fn note_growth(&mut self, amendments: Vec<Amendment>, stream: StreamId) -> Result<()> {
         let (batch, _) = self.batcher.current()?;
         amendments.into_iter().for_each(|amendment| batch.amend(amendment));
-        self.encodings.forget_shapes();
+        self.encodings.forget_current();
         self.warnings.after_growth(&mut self.plan, stream);
         Ok(())
     }

@@ -293,8 +293,8 @@ impl<'a, 'p, 't> Pass<'a, 'p, 't> {
             Place::Subtable(table) => self.output.has_rows(table),
         };
         let goes_by_keys = gaps.is_none() && (self.sent.is_whole() || !absence.has_flattened_fields());
-        let list = match goes_by_keys.then(|| self.program.replaced_by(self.sent)).flatten() {
-            Some(replaced) => absence.list_of_replaced(&replaced, self.planner, &is_written)?,
+        let list = match self.program.replaced_by(self.sent).filter(|_| goes_by_keys) {
+            Some(replaced) => absence.list_of_replaced(replaced, self.planner, &is_written)?,
             None => {
                 let record = { self.record }.value(self.tape).ok_or(Stop::Unread)?;
                 if gaps.is_none() && absence.mended(record, &Gaps::of_log()).is_some() {

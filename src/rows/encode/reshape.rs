@@ -39,7 +39,7 @@ impl Reshaper {
 
     fn index(&mut self, fields: &[Field], above: &[Step], layout: Layout) {
         for field in fields {
-            let lower = field.name.to_lowercase();
+            let lower = field.lower_name();
             let name = names::unsuffixed(&lower, field.kind(), field.is_repeated()).to_owned();
             let is_sibling = name != lower;
             let mut path = above.to_vec();

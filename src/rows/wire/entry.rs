@@ -68,7 +68,7 @@ pub struct Entry<'a> {
 }
 
 #[inline(always)]
-pub fn header(tag: Tag, position: u16, length: usize) -> [u8; HEADER_BYTES] {
+fn header(tag: Tag, position: u16, length: usize) -> [u8; HEADER_BYTES] {
     (length as u64 | u64::from(position) << 32 | (tag as u64) << 48).to_le_bytes()
 }
 

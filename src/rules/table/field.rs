@@ -6,6 +6,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::name_index::lower_case;
 use super::properties::{COLLATION, Properties};
 use super::types::SpeltType;
 use super::{NameIndex, Type, integer};
@@ -71,6 +72,11 @@ impl Field {
             fields: Vec::new(),
             other: Properties::default(),
         }
+    }
+
+    /// BigQuery tells no two names apart by their letter case.
+    pub fn lower_name(&self) -> String {
+        self.name.as_str().to_lowercase()
     }
 
     /// As BigQuery spelt it.
@@ -240,7 +246,7 @@ pub fn missing_paths(live: &[Field], wanted: &[Field], prefix: &str, paths: &mut
     let mut index = NameIndex::new(live, |field| &field.name);
     for field in wanted {
         let own = index.position(&field.name).map(|position| &live[position]);
-        let path = || CompactString::from(prefix) + &CompactString::from_str_to_lowercase(&field.name);
+        let path = || CompactString::from(prefix) + &lower_case(&field.name);
         paths.extend(own.is_none().then(path));
         if !field.fields.is_empty() {
             missing_paths(own.map_or(&[], |own| &own.fields), &field.fields, &(path() + "."), paths);

@@ -32,10 +32,35 @@ impl<'a, T, F: Fn(&T) -> &str> NameIndex<'a, T, F> {
     fn search(&mut self, name: &str) -> Option<usize> {
         let mut names = self.columns.iter().map(&self.name_of);
         self.searches += 1;
-        if self.columns.is_empty() || (self.searches <= MAX_SEARCHES && name.is_ascii()) {
-            return names.position(|own| own.eq_ignore_ascii_case(name));
+        if self.searches <= MAX_SEARCHES || self.columns.is_empty() {
+            // Only names outside ASCII, which few columns have, need the slow comparison.
+            let in_other_case = |own: &str| !own.is_ascii() && lower_case(own) == lower_case(name);
+            return names
+                .clone()
+                .position(|own| own.eq_ignore_ascii_case(name))
+                .or_else(|| names.position(in_other_case));
         }
-        let lower = CompactString::from_str_to_lowercase;
-        self.positions.get_or_insert_with(|| names.map(lower).zip(0..).collect()).get(&lower(name)).copied()
+        self.positions.get_or_insert_with(|| names.map(lower_case).zip(0..).collect()).get(&lower_case(name)).copied()
+    }
+}
+
+/// What `str::to_lowercase` gives, without an allocation for the usual name.
+pub(super) fn lower_case(name: &str) -> CompactString {
+    let mut lower = if name.is_ascii() { CompactString::new(name) } else { name.to_lowercase().into() };
+    lower.make_ascii_lowercase();
+    lower
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_found_in_any_order_and_letter_case_before_and_after_the_names_are_hashed() {
+        let mut index = NameIndex::new(&["id", "Name", "É", "abcdefghijklmnopΣ"], |name| name);
+        for _ in 0..MAX_SEARCHES {
+            let found = ["id", "é", "none", "name", "É", "ID", "abcdefghijklmnopς"].map(|name| index.position(name));
+            assert_eq!(found, [Some(0), Some(2), None, Some(1), Some(2), Some(0), Some(3)]);
+        }
     }
 }

@@ -101,7 +101,7 @@ impl OpenDataset {
             );
         }
         let sql = format!("SELECT * FROM {}", quote::table(view));
-        Ok(client.replace_rows(&table, &sql, &self.dataset().location).await?)
+        Ok(client.replace_rows(&table, &sql, self.location()).await?)
     }
 
     async fn make_anew(&self, view: &TableRef, name: &TableRef, old: Option<&Table>) -> Result<()> {

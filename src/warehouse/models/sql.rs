@@ -279,7 +279,7 @@ pub fn history_view(table: &Table, rules: &MergeRules) -> Option<String> {
     let in_order = window(&rules.key.groups(&rows), &[rows.column(SEQUENCE)]);
     let so_far = format!("{in_order} ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW");
 
-    let data = table.fields().iter().filter(|field| !is_bookkeeping(&field.name.to_lowercase()));
+    let data = table.fields().iter().filter(|field| !is_bookkeeping(&field.lower_name()));
     let data: Vec<String> = data.map(|field| rows.field(field)).collect();
     let deleted = rules.is_deleted(&rows).unwrap_or("FALSE".to_owned());
     let state = format!("IF({deleted}, 'deleted', TO_JSON_STRING(STRUCT({})))", data.join(", "));

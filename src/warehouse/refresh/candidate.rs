@@ -120,7 +120,7 @@ impl Candidate {
     /// which leaves the rows for `publish --force`.
     async fn looks_cut_short(&self, tables: &KnownTables, gap_query: &str) -> Result<bool> {
         let table = &tables.spec().table;
-        let answer = match tables.dataset().client().query(gap_query, &tables.dataset().dataset().location).await {
+        let answer = match tables.dataset().client().query(gap_query, tables.dataset().location()).await {
             Err(failure) if !failure.is_stopped() => {
                 warn!("Table {table}: the new rows count as cut short, since the query that tells failed. {failure}");
                 return Ok(true);

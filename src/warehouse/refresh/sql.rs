@@ -174,7 +174,7 @@ impl Comparison<'_> {
     fn key_columns(&self) -> Vec<String> {
         let tables = self.live.into_iter().chain(self.slots);
         let columns = tables.flat_map(|table| self.rules.key.columns(&Aliased::new(table, "t", &[])));
-        columns.map(|field| str::to_lowercase(&field.name)).collect::<BTreeSet<_>>().into_iter().collect()
+        columns.map(|field| field.lower_name()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// A column that a policy protects is left out, since loading takes no right to read it.

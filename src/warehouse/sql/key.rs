@@ -196,7 +196,7 @@ impl KeyPart {
     fn split_columns<'a>(&self, rows: &Aliased<'a>) -> Vec<&'a Field> {
         let is_split = |field: &&Field| !field.name.eq_ignore_ascii_case(&self.column);
         let mut columns: Vec<&Field> = rows.family(&self.column).filter(is_split).collect();
-        columns.sort_by_key(|field| field.name.to_lowercase());
+        columns.sort_by_key(|field| field.lower_name());
         columns
     }
 

@@ -329,8 +329,7 @@ async fn check_runs_dml(dataset: &OpenDataset) -> Result<()> {
         let mut table = Table::new(dataset.staging_name(), vec![Field::new("unused", Type::Boolean, Mode::Nullable)]);
         definitions::expire(&mut table, PROBE_LIFETIME);
         dataset.client().create_table(&table).await?;
-        let outcome =
-            dataset.client().execute(&sql::delete_nothing(&table.reference), &dataset.dataset().location).await;
+        let outcome = dataset.client().execute(&sql::delete_nothing(&table.reference), dataset.location()).await;
         dataset.discard(vec![table.reference]).await;
         outcome.map(drop)
     };

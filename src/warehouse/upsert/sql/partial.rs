@@ -231,7 +231,7 @@ impl Records<'_> {
 
 /// The name that a column shares with its split siblings.
 fn family_of(field: &Field) -> String {
-    names::unsuffixed(&field.name.to_lowercase(), field.kind(), field.is_repeated()).to_owned()
+    names::unsuffixed(&field.lower_name(), field.kind(), field.is_repeated()).to_owned()
 }
 
 /// The text between the braces of a JSON object. NULL if there is none.

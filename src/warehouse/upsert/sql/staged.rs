@@ -295,6 +295,6 @@ impl<'a> Staged<'a> {
 
 /// The columns of `shape` that come from records.
 fn data_of(rows: &Aliased, shape: &Table) -> Vec<String> {
-    let is_data = |field: &&Field| !system::is_made_up(&field.name.to_lowercase()) && !field.is_generated();
+    let is_data = |field: &&Field| !system::is_made_up(&field.lower_name()) && !field.is_generated();
     shape.fields().iter().filter(is_data).map(|field| rows.field(field)).collect()
 }
