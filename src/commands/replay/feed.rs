@@ -16,6 +16,8 @@ use crate::rules::limits;
 use crate::rules::time::Moment;
 use crate::warehouse::destination::Evidence;
 
+/// A page becomes lines bit by bit, so that it is not in memory twice.
+const BYTES_AT_ONCE: usize = 1 << 20;
 const UNREADABLE: &str = "Its `record` is not JSON that the loader can read";
 const TOO_LONG: &str = "It is past the limit of 64 MiB a line";
 const TOO_MANY_VALUES: &str = "It is past the limit of 8,000,000 JSON values a line";
@@ -25,6 +27,8 @@ pub struct Feed {
     /// Reading blocks on this runtime, so another thread must drive it.
     runtime: Handle,
     restoration: Arc<Restoration>,
+    /// What is left of the first part's latest page.
+    page: VecDeque<StoredRecord>,
     lines: Cursor<Vec<u8>>,
 }
 
@@ -42,29 +46,40 @@ impl Feed {
             records: store.records_of(&plan.group),
             admission: plan.admission.clone(),
         };
-        Self { parts: plans.iter().enumerate().map(part).collect(), runtime, restoration, lines: Cursor::default() }
+        Self {
+            parts: plans.iter().enumerate().map(part).collect(),
+            runtime,
+            restoration,
+            page: VecDeque::new(),
+            lines: Cursor::default(),
+        }
     }
 
-    /// The next page's lines, or None after the last group.
+    /// The next lines, or None after the last group.
     fn next_lines(&mut self) -> anyhow::Result<Option<Vec<u8>>> {
         while let Some(part) = self.parts.front_mut() {
             if let Some(schema) = part.schema.take() {
                 return Ok(Some(schema.into_bytes()));
             }
-            if let Some(page) = self.runtime.block_on(part.records.next_page())? {
-                return Ok(Some(self.lines_of(&self.parts[0].admission, page)));
+            if !self.page.is_empty() {
+                return Ok(Some(self.take_lines()));
             }
-            self.parts.pop_front();
+            match self.runtime.block_on(part.records.next_page())? {
+                Some(page) => self.page = page.into(),
+                None => drop(self.parts.pop_front()),
+            }
         }
         Ok(None)
     }
 
-    fn lines_of(&self, admission: &Admission, page: Vec<StoredRecord>) -> Vec<u8> {
+    fn take_lines(&mut self) -> Vec<u8> {
         let verdicts = &self.restoration.verdicts;
         let mut lines = Vec::new();
-        for stored in page {
+        while lines.len() < BYTES_AT_ONCE
+            && let Some(stored) = self.page.pop_front()
+        {
             verdicts.note_read(stored.sequence, stored.loaded_in_part);
-            match line(admission, &stored) {
+            match line(&self.parts[0].admission, &stored) {
                 Ok(line) => lines.extend_from_slice(line.as_bytes()),
                 Err(why) => verdicts.keep(stored.sequence, why),
             }
