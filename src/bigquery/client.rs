@@ -31,8 +31,8 @@ use crate::rules::table::{DatasetRef, Field, Labels, Table, TableRef, integer};
 use crate::run_id::RunId;
 
 pub const DEFAULT_LOCATION: &str = "US";
-/// BigQuery also ends a page at about 10 MB.
-const ROWS_PER_PAGE: usize = 2000;
+/// A page is in memory three times while it is read. BigQuery also ends one at about 10 MB.
+const ROWS_PER_PAGE: usize = 1000;
 const RUN_A_STATEMENT: &str = "run a statement";
 const READ_A_RESULT: &str = "read the result of a query";
 const NO_STORAGE: &str = "with `endpoint` set there are no credentials for Cloud Storage. \
