@@ -55,8 +55,7 @@ pub(super) fn made_as(table: &Table) -> Option<Layout> {
 
 /// Whether a column looks like Stitch's form of an array.
 pub fn is_wrapped(field: &Field) -> bool {
-    let is_value =
-        |inner: &Field| names::unsuffixed(&inner.lower_name(), inner.kind(), inner.is_repeated()) == names::VALUE;
+    let is_value = |inner: &Field| names::family(inner) == names::VALUE;
     field.is_repeated() && !field.fields.is_empty() && field.fields.iter().all(is_value)
 }
 

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::limits;
-use crate::rules::table::Type;
+use crate::rules::table::{Field, Type};
 
 pub const SEQUENCE: &str = "_sdc_sequence";
 pub const RECEIVED_AT: &str = "_sdc_received_at";
@@ -180,6 +180,11 @@ pub fn suffix(kind: Type) -> &'static str {
 /// Which type gets the bare name when several meet in one record. Lower wins.
 pub fn rank(kind: Type, repeated: bool) -> usize {
     SUFFIXES.iter().position(|(ranked, _)| *ranked == kind && !repeated).unwrap_or(SUFFIXES.len())
+}
+
+/// The name that a column shares with its split siblings, in lower case.
+pub fn family(column: &Field) -> String {
+    unsuffixed(&column.lower_name(), column.kind(), column.is_repeated()).to_owned()
 }
 
 /// The field that a lower-cased column belongs to: its name without the suffix of its own type.

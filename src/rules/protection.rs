@@ -149,8 +149,7 @@ fn only_protection(models: &[&Field], column: &Field) -> Result<Map<String, Valu
 }
 
 fn field_of(column: &Field) -> String {
-    let name = column.lower_name();
-    names::split_base(names::unsuffixed(&name, column.kind(), column.is_repeated())).into_owned()
+    names::split_base(&names::family(column)).into_owned()
 }
 
 /// Whether two fields are the same, or one may be a member of the other.

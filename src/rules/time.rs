@@ -64,7 +64,7 @@ impl Moment {
     }
 }
 
-/// jiff's own takes three times as long. Years count from March here, which puts each leap day last, and 400 are added
+/// jiff's own is over twice the work. Years count from March here, which puts each leap day last, and 400 are added
 /// so that none is negative: <https://howardhinnant.github.io/date_algorithms.html#days_from_civil>
 #[inline(always)]
 fn days_since_1970(date: Date) -> i64 {

@@ -359,8 +359,7 @@ fn foldable_columns(table: &Table, written: &str, keys: &[String]) -> Result<(St
                 "Table {name} has no top-level field {written:?}. Check its spelling. Nested fields cannot be folded"
             );
         };
-        let lower = split.lower_name();
-        let field = names::unsuffixed(&lower, split.kind(), split.is_repeated());
+        let field = names::family(split);
         bail!("{written} is a split column of table {name}. Pass --column {field}");
     };
     let column = |column: &Field| {

@@ -144,7 +144,7 @@ fn branches(
         let path = sketch::path(parent, &field.name);
         let lower = field.lower_name();
         let column = &sketch.columns[&path];
-        let family = family(field);
+        let family = names::family(field);
         let remarks = [
             (sketch.exists && !column.is_live).then(|| "NEW".to_owned()),
             (parent.is_empty() && sketch.target.table == sketch.table.reference && sketch.target.keys.contains(&lower))
@@ -159,17 +159,13 @@ fn branches(
     }
 }
 
-fn family(field: &Field) -> String {
-    names::unsuffixed(&field.lower_name(), field.kind(), field.is_repeated()).to_owned()
-}
-
 /// In the table's order, except that a split column follows the first column of its field.
 fn by_family<'a>(fields: &[&'a Field]) -> Vec<&'a Field> {
     let mut fields = fields.to_vec();
     let mut places = HashMap::new();
     fields.sort_by_cached_key(|field| {
         let next = places.len();
-        *places.entry(family(field)).or_insert(next)
+        *places.entry(names::family(field)).or_insert(next)
     });
     fields
 }

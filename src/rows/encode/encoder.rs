@@ -293,7 +293,8 @@ impl<'a, 'p, 't> Pass<'a, 'p, 't> {
             Place::Subtable(table) => self.output.has_rows(table),
         };
         let goes_by_keys = gaps.is_none() && (self.sent.is_whole() || !absence.has_flattened_fields());
-        let list = match self.program.replaced_by(self.sent).filter(|_| goes_by_keys) {
+        let replaced = if goes_by_keys { self.program.replaced_by(self.sent) } else { None };
+        let list = match replaced {
             Some(replaced) => absence.list_of_replaced(replaced, self.planner, &is_written)?,
             None => {
                 let record = { self.record }.value(self.tape).ok_or(Stop::Unread)?;

@@ -71,8 +71,7 @@ impl<'a> Aliased<'a> {
         let name = name.to_lowercase();
         let belongs = move |field: &&Field| {
             let starts_so = field.name.get(..name.len()).is_some_and(|start| start.eq_ignore_ascii_case(&name));
-            (starts_so || !name.is_ascii())
-                && names::unsuffixed(&field.lower_name(), field.kind(), field.is_repeated()) == name
+            (starts_so || !name.is_ascii()) && names::family(field) == name
         };
         self.table.fields().iter().filter(belongs)
     }

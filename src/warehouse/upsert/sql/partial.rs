@@ -99,7 +99,7 @@ impl Records<'_> {
     /// It has one part, or one for each member where those are kept apart. `read` is given the way from the column to
     /// a part, and the STRUCT in which that was last sent. The STRUCT tells a null that was sent from nothing.
     fn value(&self, field: &Field, own: &str, read: &mut dyn FnMut(&str, String) -> String) -> String {
-        self.part(field, &family_of(field), "", &self.lacks_column(field), own, read)
+        self.part(field, &names::family(field), "", &self.lacks_column(field), own, read)
     }
 
     fn part(
@@ -118,7 +118,7 @@ impl Records<'_> {
         let mut are_empty = Vec::new();
         for member in &field.fields {
             let name = quote::name(&member.name);
-            let path = format!("{path}.{}", family_of(member));
+            let path = format!("{path}.{}", names::family(member));
             let lacks = format!("{lacks} OR NOT {}", self.is_unlisted(&presence::taken_back(&path)));
             let value = self.part(member, &path, &format!("{way}.{name}"), &lacks, own, read);
             are_empty.push(is_null(&value, member));
@@ -128,7 +128,7 @@ impl Records<'_> {
     }
 
     fn lacks_column(&self, field: &Field) -> String {
-        self.lacks(self.is_unclaimed(&family_of(field)))
+        self.lacks(self.is_unclaimed(&names::family(field)))
     }
 
     fn lacks_subtable(&self, ending: &str) -> String {
@@ -227,11 +227,6 @@ impl Records<'_> {
     fn groups_and(&self, further: String) -> Vec<String> {
         self.groups.iter().cloned().chain([further]).collect()
     }
-}
-
-/// The name that a column shares with its split siblings.
-fn family_of(field: &Field) -> String {
-    names::unsuffixed(&field.lower_name(), field.kind(), field.is_repeated()).to_owned()
 }
 
 /// The text between the braces of a JSON object. NULL if there is none.
